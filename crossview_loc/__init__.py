@@ -1,0 +1,53 @@
+"""Where a drone is, from its camera and a satellite map."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from crossview_loc.config import Config, load_config
+    from crossview_loc.errors import CrossviewError
+    from crossview_loc.evaluation.metrics import evaluate
+    from crossview_loc.flights import open_flight
+    from crossview_loc.geo.attitude import Attitude
+    from crossview_loc.geo.camera import Camera
+    from crossview_loc.localizer import Localizer
+    from crossview_loc.maps.build import build_pack
+    from crossview_loc.offline import localize
+    from crossview_loc.records import Estimate, Frame
+
+__all__ = [
+    "Attitude",
+    "Camera",
+    "Config",
+    "CrossviewError",
+    "Estimate",
+    "Frame",
+    "Localizer",
+    "build_pack",
+    "evaluate",
+    "load_config",
+    "localize",
+    "open_flight",
+]
+
+# Imported on first use, so that `crossview --help` and each node load only what they need.
+_MODULES = {
+    "Attitude": "geo.attitude",
+    "Camera": "geo.camera",
+    "Config": "config",
+    "CrossviewError": "errors",
+    "Estimate": "records",
+    "Frame": "records",
+    "Localizer": "localizer",
+    "build_pack": "maps.build",
+    "evaluate": "evaluation.metrics",
+    "load_config": "config",
+    "localize": "offline",
+    "open_flight": "flights",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

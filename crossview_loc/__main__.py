@@ -1,0 +1,5 @@
+import sys
+
+from crossview_loc.cli.main import main
+
+sys.exit(main())

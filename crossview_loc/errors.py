@@ -1,0 +1,17 @@
+"""The two expected failures: one stops a command, the other costs a single frame."""
+
+
+class CrossviewError(Exception):
+    """Bad input or setup. The message is one line that names the cause and the cure."""
+
+
+class NoFixError(Exception):
+    """This frame gives no position. The message is a short reason, fit for counting."""
+
+
+def one_line(error: CrossviewError | OSError) -> str:
+    """What a shell tells the user in place of a traceback."""
+    if isinstance(error, OSError) and error.strerror:
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror}: check the path, its permissions and the free space"
+    return " ".join(str(error).split())

@@ -1,0 +1,1 @@
+"""Saving a run, and scoring it. Truth is read here and nowhere else."""

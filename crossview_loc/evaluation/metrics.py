@@ -1,0 +1,86 @@
+"""How good a track is."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from crossview_loc.errors import CrossviewError
+from crossview_loc.evaluation.track import TrackRow, read_track
+from crossview_loc.evaluation.truth import Truth
+from crossview_loc.geo.geodesy import haversine_m
+
+WRONG_M = 50.0
+
+
+@dataclass(frozen=True, slots=True)
+class Errors:
+    """Haversine distances to the truth, over the located frames that have one."""
+
+    scored: int
+    median_m: float
+    p95_m: float
+    worst_m: float
+    wrong_over_50_m: int
+    share_within_error_m: float
+
+
+@dataclass(frozen=True, slots=True)
+class Metrics:
+    frames: int
+    located: int
+    share_located: float
+    median_stated_error_m: float | None
+    lost_reasons: dict[str, int]
+    errors: Errors | None
+
+    def __str__(self) -> str:
+        lines = [f"located           {self.located} of {self.frames} ({self.share_located:.0%})"]
+        if self.median_stated_error_m is not None:
+            lines.append(f"stated error_m    median {self.median_stated_error_m:.1f} m")
+        if errors := self.errors:
+            lines += [
+                f"error             median {errors.median_m:.1f} m, 95% {errors.p95_m:.1f} m, "
+                f"worst {errors.worst_m:.1f} m, over {errors.scored} with truth",
+                f"wrong by > 50 m   {errors.wrong_over_50_m}",
+                f"within error_m    {errors.share_within_error_m:.0%}",
+            ]
+        lines += [f"lost              {n}: {reason}" for reason, n in self.lost_reasons.items()]
+        return "\n".join(lines)
+
+
+def evaluate(run: str | Path, truth: str | Path, gnss_topic: str = "") -> Metrics:
+    """Score a run's folder, or a track file, against a truth table or a bag's GNSS."""
+    return measure(read_track(Path(run)), Truth(truth, gnss_topic))
+
+
+def measure(track: Sequence[TrackRow], truth: Truth | None) -> Metrics:
+    located = [row for row in track if row.lat_lon_deg]
+    stated_m = [row.error_m for row in located if row.error_m is not None]
+    reasons = Counter(row.reason or "no reason given" for row in track if not row.lat_lon_deg)
+    return Metrics(
+        frames=len(track),
+        located=len(located),
+        share_located=len(located) / max(len(track), 1),
+        median_stated_error_m=float(np.median(stated_m)) if stated_m else None,
+        lost_reasons=dict(reasons.most_common()),
+        errors=None if truth is None else _errors(track, truth),
+    )
+
+
+def _errors(track: Sequence[TrackRow], truth: Truth) -> Errors | None:
+    known = [(row, place) for row in track if (place := truth.at(row))]
+    if track and not known:
+        raise CrossviewError(
+            f"{truth.path} shares no file name or time with the track: give this flight's truth"
+        )
+    scored = [(*row.lat_lon_deg, *place, row.error_m or 0) for row, place in known if row.lat_lon_deg]
+    if not scored:
+        return None
+    *coordinates_deg, stated_m = np.array(scored).T
+    errors_m = haversine_m(*coordinates_deg)
+    median_m, p95_m, worst_m = np.percentile(errors_m, (50, 95, 100)).tolist()
+    wrong, held = int((errors_m > WRONG_M).sum()), float((errors_m <= stated_m).mean())
+    return Errors(len(scored), median_m, p95_m, worst_m, wrong, held)

@@ -1,0 +1,81 @@
+"""A folder of images, with a table of what was known for each."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from crossview_loc.config import Config
+from crossview_loc.errors import CrossviewError, NoFixError
+from crossview_loc.flights.images import decode_image
+from crossview_loc.geo.attitude import Attitude
+from crossview_loc.geo.camera import Camera
+from crossview_loc.records import BadFrame, Frame
+from crossview_loc.tables import Row, read_table
+
+FRAMES_TABLE = "frames.csv"
+FRAMES_FOLDER = "frames"
+COLUMNS = ("file", "time", "height_agl", "heading", "pitch", "roll", "hfov")
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    name: str
+    time_s: float | None
+    height_agl_m: float | None
+    attitude: Attitude
+    hfov_deg: float
+
+
+class FolderFlight:
+    def __init__(self, table: Path, config: Config) -> None:
+        self._folder = table.parent
+        required = ["file", "height_agl", *([] if config.hfov_deg else ["hfov"])]
+        self._entries: list[_Entry | BadFrame] = []
+        faults = []
+        for row in read_table(table, required):
+            try:
+                self._entries.append(_parse(row, config))
+            except CrossviewError as fault:
+                faults.append(fault)
+                self._entries.append(BadFrame(row.text("file"), None, str(fault)))
+        if not self._entries:
+            raise CrossviewError(f"{table} lists no frames: add a row for each image")
+        # One bad row costs one frame. When all are bad, the table is at fault.
+        if len(faults) == len(self._entries):
+            raise faults[0]
+        if not any(self._path(entry.name).is_file() for entry in self._entries):
+            raise CrossviewError(
+                f"no image that {table} lists exists: put them in {self._folder / FRAMES_FOLDER}"
+            )
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[Frame | BadFrame]:
+        for entry in self._entries:
+            yield entry if isinstance(entry, BadFrame) else self._load(entry)
+
+    def _path(self, name: str) -> Path:
+        name = name.replace("\\", "/")
+        in_frames = self._folder / FRAMES_FOLDER / name
+        return in_frames if in_frames.is_file() else self._folder / name
+
+    def _load(self, entry: _Entry) -> Frame | BadFrame:
+        try:
+            image = decode_image(self._path(entry.name).read_bytes())
+            camera = Camera.from_hfov(image.shape[1], image.shape[0], entry.hfov_deg)
+        except (OSError, ValueError):
+            return BadFrame(entry.name, entry.time_s, "image file is missing or unreadable")
+        except (NoFixError, CrossviewError) as reason:
+            return BadFrame(entry.name, entry.time_s, str(reason))
+        height_agl_m = math.nan if entry.height_agl_m is None else entry.height_agl_m
+        return Frame(image, camera, height_agl_m, entry.attitude, entry.name, entry.time_s)
+
+
+def _parse(row: Row, config: Config) -> _Entry:
+    hfov_deg = row.number("hfov") or config.hfov_deg
+    if not hfov_deg:
+        raise CrossviewError(f"{row.where} has no hfov: fill it in, or set hfov_deg")
+    attitude = Attitude(row.number("heading"), row.number("pitch"), row.number("roll"))
+    return _Entry(row.text("file"), row.time_s(), row.number("height_agl"), attitude, hfov_deg)

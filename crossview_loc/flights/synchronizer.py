@@ -1,0 +1,97 @@
+"""Matching images with their telemetry by stamp, the same way in a bag and live."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from crossview_loc.config import Config
+from crossview_loc.errors import NoFixError
+from crossview_loc.flights import messages
+from crossview_loc.flights.messages import Message
+from crossview_loc.records import BadFrame, Frame
+
+# How long an image waits for telemetry that is still on its way.
+WAIT_S = 0.25
+_MAX_WAITING_IMAGES = 16
+_MAX_SAMPLES = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class _Sample:
+    message: Message
+    stamp_s: float | None
+    arrival_s: float
+
+    def lead_s(self, image: "_Sample") -> float:
+        """How much later than an image this is. With no stamp, only arrival can tell."""
+        if self.stamp_s is None or image.stamp_s is None:
+            return self.arrival_s - image.arrival_s
+        return self.stamp_s - image.stamp_s
+
+
+@dataclass(frozen=True, slots=True)
+class Bundle:
+    """One image message and what goes with it, not yet decoded."""
+
+    image: Message
+    camera_info: Message | None
+    attitude: Message | None
+    height: Message | None
+
+    def to_frame(self, config: Config) -> Frame | BadFrame:
+        name, time_s = frame_name(self.image), messages.stamp_s(self.image)
+        try:
+            image = messages.to_image(self.image)
+            camera = messages.to_camera(
+                self.camera_info, image.shape[1], image.shape[0], config.hfov_deg
+            )
+        except NoFixError as reason:
+            return BadFrame(name, time_s, str(reason))
+        attitude = messages.to_attitude(self.attitude, config.mount)
+        return Frame(image, camera, messages.to_height_agl_m(self.height), attitude, name, time_s)
+
+
+def frame_name(message: Message) -> str:
+    return f"{message.header.stamp.sec}.{message.header.stamp.nanosec:09d}"
+
+
+class Synchronizer:
+    def __init__(self, tolerance_s: float) -> None:
+        self._tolerance_s = tolerance_s
+        self._waiting: deque[_Sample] = deque()
+        self._samples: dict[str, deque[_Sample]] = {}
+
+    def expect(self, role: str) -> None:
+        """Make images wait for this input."""
+        if role != "image":
+            self._samples.setdefault(role, deque(maxlen=_MAX_SAMPLES))
+
+    def add(self, role: str, message: Message, arrival_s: float) -> None:
+        stamp_s = messages.stamp_s(message) if hasattr(message, "header") else None
+        queue = self._waiting if role == "image" else self._samples[role]
+        queue.append(_Sample(message, stamp_s, arrival_s))
+
+    def ready(self, now_s: float) -> list[Bundle]:
+        """Release, oldest first, the images whose telemetry has come or is overdue."""
+        bundles = []
+        while self._waiting and self._is_due(self._waiting[0], now_s):
+            image = self._waiting.popleft()
+            bundles.append(
+                Bundle(
+                    image.message,
+                    # A calibration holds until the next one, however old it is.
+                    self._nearest("camera_info", image, float("inf")),
+                    self._nearest("attitude", image, self._tolerance_s),
+                    self._nearest("height", image, self._tolerance_s),
+                )
+            )
+        return bundles
+
+    def _is_due(self, image: _Sample, now_s: float) -> bool:
+        if len(self._waiting) > _MAX_WAITING_IMAGES or now_s - image.arrival_s > WAIT_S:
+            return True
+        return all(samples and samples[-1].lead_s(image) >= 0 for samples in self._samples.values())
+
+    def _nearest(self, role: str, image: _Sample, tolerance_s: float) -> Message | None:
+        samples = reversed(self._samples.get(role, deque()))
+        nearest = min(samples, key=lambda sample: abs(sample.lead_s(image)), default=None)
+        return nearest.message if nearest and abs(nearest.lead_s(image)) <= tolerance_s else None

@@ -1,0 +1,1 @@
+"""Geodesy, the camera model and ground views."""

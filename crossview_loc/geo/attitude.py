@@ -1,0 +1,41 @@
+"""Camera orientation, as angles and as a rotation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Optical axes (right, down, forward) of a level camera that looks north, in east-north-up.
+_ENU_FROM_LEVEL = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
+
+
+@dataclass(frozen=True, slots=True)
+class Attitude:
+    """Where the camera points; `None` is unknown.
+
+    Heading is clockwise from north, pitch is -90 straight down, and roll is right side down about
+    the level forward axis. The order is heading, roll, pitch, which has no lock at nadir.
+    """
+
+    heading_deg: float | None = None
+    pitch_deg: float | None = None
+    roll_deg: float | None = None
+
+    @classmethod
+    def from_rotation(cls, enu_from_optical: NDArray[np.float64]) -> "Attitude":
+        turn = enu_from_optical @ _ENU_FROM_LEVEL.T
+        return cls(
+            heading_deg=float(np.degrees(np.arctan2(-turn[1, 0], turn[0, 0])) % 360),
+            pitch_deg=float(np.degrees(np.arctan2(turn[2, 1], turn[2, 2]))),
+            roll_deg=float(np.degrees(np.arcsin(np.clip(-turn[2, 0], -1, 1)))),
+        )
+
+
+def enu_from_optical(heading_deg: float, pitch_deg: float, roll_deg: float) -> NDArray[np.float64]:
+    """The rotation that takes a ray in the optical frame to east-north-up."""
+    angles_rad = np.radians([heading_deg, pitch_deg, roll_deg])
+    (cos_h, cos_p, cos_r), (sin_h, sin_p, sin_r) = np.cos(angles_rad), np.sin(angles_rad)
+    heading = np.array([[cos_h, sin_h, 0], [-sin_h, cos_h, 0], [0, 0, 1]])
+    roll = np.array([[cos_r, 0, sin_r], [0, 1, 0], [-sin_r, 0, cos_r]])
+    pitch = np.array([[1, 0, 0], [0, cos_p, -sin_p], [0, sin_p, cos_p]])
+    return heading @ roll @ pitch @ _ENU_FROM_LEVEL

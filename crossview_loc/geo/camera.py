@@ -1,0 +1,101 @@
+"""Lens models, and the reduction of any frame to a small pinhole image."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from crossview_loc.errors import CrossviewError
+
+type Image = NDArray[np.uint8]
+
+_COEFFICIENT_COUNTS = {"plumb_bob": (4, 5), "rational_polynomial": (8,), "equidistant": (4,)}
+# Ground views are at most about this wide, so more pixels would only cost time.
+_WORKING_SIDE_PX = 640
+
+
+@dataclass(frozen=True, slots=True)
+class Camera:
+    """Intrinsics as in ROS and OpenCV: pixel (0, 0) is the centre of the top-left pixel."""
+
+    width_px: int
+    height_px: int
+    fx_px: float
+    fy_px: float
+    cx_px: float
+    cy_px: float
+    distortion: tuple[float, ...] = ()
+    distortion_model: str = "plumb_bob"
+
+    def __post_init__(self) -> None:
+        sizes = (self.width_px, self.height_px, self.fx_px, self.fy_px)
+        if not np.isfinite([*sizes, self.cx_px, self.cy_px, *self.distortion]).all() or (
+            min(sizes) <= 0
+        ):
+            raise CrossviewError("the camera has no valid size or focal length: calibrate it")
+        if self.distortion and (
+            len(self.distortion) not in _COEFFICIENT_COUNTS.get(self.distortion_model, ())
+        ):
+            raise CrossviewError(
+                f"distortion model {self.distortion_model!r} with {len(self.distortion)} "
+                f"coefficients is not supported: calibrate as {', '.join(_COEFFICIENT_COUNTS)}"
+            )
+
+    @classmethod
+    def from_hfov(cls, width_px: int, height_px: int, hfov_deg: float) -> "Camera":
+        if not 1 <= hfov_deg <= 170:
+            raise CrossviewError(f"hfov {hfov_deg:g} is not a field of view: give 1 to 170 degrees")
+        focal_px = width_px / 2 / math.tan(math.radians(hfov_deg) / 2)
+        return cls(width_px, height_px, focal_px, focal_px, (width_px - 1) / 2, (height_px - 1) / 2)
+
+    @property
+    def matrix(self) -> NDArray[np.float64]:
+        return np.array([[self.fx_px, 0, self.cx_px], [0, self.fy_px, self.cy_px], [0, 0, 1]])
+
+    def resized(self, width_px: int, height_px: int) -> "Camera":
+        across, down = width_px / self.width_px, height_px / self.height_px
+        return replace(
+            self,
+            width_px=width_px,
+            height_px=height_px,
+            fx_px=self.fx_px * across,
+            fy_px=self.fy_px * down,
+            cx_px=(self.cx_px + 0.5) * across - 0.5,
+            cy_px=(self.cy_px + 0.5) * down - 0.5,
+        )
+
+
+def shrink(image: Image, camera: Camera, factor: float) -> tuple[Image, Camera]:
+    """Average an image down by `factor`, if that is over 1."""
+    if factor <= 1:
+        return image, camera
+    size_px = max(1, round(camera.width_px / factor)), max(1, round(camera.height_px / factor))
+    small = cv2.resize(image, size_px, interpolation=cv2.INTER_AREA)
+    return np.asarray(small, np.uint8), camera.resized(*size_px)
+
+
+def rectify(image: Image, camera: Camera) -> tuple[Image, Camera]:
+    """A small, undistorted copy of the image, and the pinhole camera that sees it."""
+    # A whole factor takes OpenCV's fast path.
+    image, camera = shrink(image, camera, max(image.shape[:2]) // _WORKING_SIDE_PX)
+    if not camera.distortion:
+        return image, camera
+    pinhole, columns, rows = _undistortion(camera)
+    return np.asarray(cv2.remap(image, columns, rows, cv2.INTER_LINEAR), np.uint8), pinhole
+
+
+@functools.lru_cache(maxsize=4)
+def _undistortion(camera: Camera) -> tuple[Camera, cv2.typing.MatLike, cv2.typing.MatLike]:
+    size_px, coefficients = (camera.width_px, camera.height_px), np.array(camera.distortion)
+    if camera.distortion_model == "equidistant":
+        # Keeping the focal length drops the rim, which a pinhole could only smear.
+        matrix, make_maps = camera.matrix, cv2.fisheye.initUndistortRectifyMap
+    else:
+        matrix = np.asarray(cv2.getOptimalNewCameraMatrix(camera.matrix, coefficients, size_px, 0)[0])
+        make_maps = cv2.initUndistortRectifyMap
+    columns, rows = make_maps(camera.matrix, coefficients, np.eye(3), matrix, size_px, cv2.CV_32FC1)
+    (fx_px, _, cx_px), (_, fy_px, cy_px), _ = matrix.tolist()
+    return Camera(*size_px, fx_px, fy_px, cx_px, cy_px), columns, rows

@@ -1,0 +1,82 @@
+"""A frame redrawn as the map would show it: from straight above, north up."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from crossview_loc.errors import NoFixError
+from crossview_loc.geo.camera import Camera, Image, shrink
+from crossview_loc.geo.grid import Grid
+from crossview_loc.geo.pose import Pose, project
+
+# Near the horizon, relief and tilt errors displace the ground by more than matching bears. A view
+# stops 27 degrees below it, or up to 20 where it would otherwise span too few pixels.
+_RANGES_PER_HEIGHT = 1 / np.tan(np.radians([27.0, 20.0]))
+_WANTED_RANGE_PX = 300
+_RIM_ANGLES_RAD = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+_RIM = np.column_stack([np.cos(_RIM_ANGLES_RAD), np.sin(_RIM_ANGLES_RAD)])
+_MAX_SIDE_PX = 768
+
+
+@dataclass(frozen=True, slots=True)
+class GroundView:
+    image: Image
+    seen: NDArray[np.bool_]
+    grid: Grid
+
+
+def footprint_m(camera: Camera, pose: Pose, pixel_m: float = 0) -> NDArray[np.float64]:
+    """The convex outline, (n, 2) east and north, of the usable ground in view."""
+    range_m = np.clip(_WANTED_RANGE_PX * pixel_m, *(_RANGES_PER_HEIGHT * pose.height_agl_m))
+    outline_m = _RIM * range_m + (pose.east_m, pose.north_m)
+    x, y, depth = pose.image_from_ground(camera)
+    right_px, bottom_px = camera.width_px - 1, camera.height_px - 1
+    for edge in (x, y, right_px * depth - x, bottom_px * depth - y):
+        outline_m = _clip(outline_m, edge)
+    if len(outline_m) < 3:
+        raise NoFixError("the camera does not look at the ground")
+    return outline_m
+
+
+def area_m2(outline_m: NDArray[np.float64]) -> float:
+    return cv2.contourArea((outline_m - outline_m[0]).astype(np.float32))
+
+
+def ground_view(image: Image, camera: Camera, pose: Pose, grid: Grid, align_px: int) -> GroundView:
+    """Draw a pinhole image on a window of `grid` whose corner is a multiple of `align_px`."""
+    outline_m = footprint_m(camera, pose, grid.pixel_m)
+    outline_px = project(grid.pixel_from_ground, outline_m)
+    low_px, high_px = outline_px.min(axis=0), outline_px.max(axis=0)
+    excess_px = np.maximum(high_px - low_px - _MAX_SIDE_PX, 0) / 2
+    corner_px = np.round((low_px + excess_px) / align_px).astype(int) * align_px
+    width_px, height_px = np.maximum(np.ceil(high_px - excess_px - corner_px), 1).astype(int)
+    window = grid.window(*corner_px.tolist())
+
+    # Average first, or the warp would alias.
+    image_area_px = area_m2(project(pose.image_from_ground(camera), outline_m))
+    image, camera = shrink(image, camera, np.sqrt(image_area_px / area_m2(outline_px)) / 1.3)
+    view = cv2.warpPerspective(
+        image,
+        pose.image_from_ground(camera) @ window.ground_from_pixel,
+        (width_px, height_px),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+    seen = np.zeros((height_px, width_px), np.uint8)
+    cv2.fillConvexPoly(seen, np.round(outline_px - corner_px).astype(np.int32), 1)
+    return GroundView(np.asarray(view, np.uint8), seen.view(np.bool_), window)
+
+
+def _clip(polygon: NDArray[np.float64], line: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The part of a convex polygon on the positive side of a line."""
+    sides = (polygon @ line[:2] + line[2]).tolist()
+    kept = []
+    for index, side in enumerate(sides):
+        if (side > 0) != (sides[index - 1] > 0):
+            share = side / (side - sides[index - 1])
+            kept.append(polygon[index] + share * (polygon[index - 1] - polygon[index]))
+        if side > 0:
+            kept.append(polygon[index])
+    return np.array(kept).reshape(-1, 2)

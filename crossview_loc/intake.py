@@ -1,0 +1,46 @@
+"""The first step for every frame: refuse what cannot be located, and rectify the rest."""
+
+import math
+from dataclasses import astuple, replace
+
+import cv2
+import numpy as np
+
+from crossview_loc.errors import NoFixError
+from crossview_loc.geo.attitude import Attitude
+from crossview_loc.geo.camera import rectify
+from crossview_loc.records import BadFrame, Frame
+
+_HEIGHTS_AGL_M = (1.0, 30_000.0)
+_MIN_SIDE_PX = 64
+_MIN_CONTRAST = 1.0  # In grey levels: only sensor noise is left below it.
+
+
+class Intake:
+    def __init__(self) -> None:
+        self._previous_time_s = -math.inf
+
+    def admit(self, frame: Frame | BadFrame) -> Frame:
+        """The frame as a small pinhole image, which is what every later stage takes."""
+        if frame.time_s is not None:
+            # Against the previous stamp, not the latest, so one wild stamp costs one frame.
+            previous_time_s, self._previous_time_s = self._previous_time_s, frame.time_s
+            if frame.time_s < previous_time_s:
+                raise NoFixError("stamp went backwards")
+        if isinstance(frame, BadFrame):
+            raise NoFixError(frame.reason)
+        if not math.isfinite(frame.height_agl_m):
+            raise NoFixError("no height")
+        if not _HEIGHTS_AGL_M[0] <= frame.height_agl_m <= _HEIGHTS_AGL_M[1]:
+            raise NoFixError("height is not that of a flight")
+        shape = frame.camera.height_px, frame.camera.width_px, 3
+        if frame.image.shape != shape or frame.image.dtype != np.uint8:
+            raise NoFixError("image is not 8-bit RGB of the camera's size")
+        if min(shape[:2]) < _MIN_SIDE_PX:
+            raise NoFixError("image is too small")
+
+        image, camera = rectify(frame.image, frame.camera)
+        if cv2.meanStdDev(image)[1].max() < _MIN_CONTRAST:
+            raise NoFixError("blank image")
+        angles_deg = (a if a is None or math.isfinite(a) else None for a in astuple(frame.attitude))
+        return replace(frame, image=image, camera=camera, attitude=Attitude(*angles_deg))

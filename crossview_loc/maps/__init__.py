@@ -1,0 +1,1 @@
+"""Raster sources, and the map pack made from them."""

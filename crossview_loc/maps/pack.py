@@ -1,0 +1,185 @@
+"""The map pack: imagery, descriptors and their network in one file. See docs/pack-format.md."""
+
+import mmap
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, ValidationError
+
+from crossview_loc.errors import CrossviewError
+from crossview_loc.geo.camera import Image
+from crossview_loc.geo.geodesy import LocalFrame
+from crossview_loc.geo.grid import Grid
+from crossview_loc.runtime.descriptor import CELL_PX, CHANNELS, Cells
+from crossview_loc.runtime.network import Network
+
+FORMAT_VERSION = 1
+SUFFIX = ".cvmap"
+MANIFEST = "manifest.json"
+NETWORK = "dense/network.onnx"
+TILE_PX = 1024
+TILE_CELLS = TILE_PX // CELL_PX
+CELL_SCALE = 200  # A stored byte is a descriptor's component times this.
+# A ground view of about this many pixels matched best for its cost.
+VIEW_AREA_PX = 60_000
+
+
+@dataclass(frozen=True, slots=True)
+class Level:
+    """The map at one scale."""
+
+    index: int
+    grid: Grid
+    width_px: int
+    height_px: int
+
+    def tiles(self) -> Iterator[tuple[int, int]]:
+        """The (column, row) of each tile."""
+        for row in range(-(-self.height_px // TILE_PX)):
+            for column in range(-(-self.width_px // TILE_PX)):
+                yield column, row
+
+    def tile_size_px(self, column: int, row: int) -> tuple[int, int]:
+        return (
+            min(TILE_PX, self.width_px - column * TILE_PX),
+            min(TILE_PX, self.height_px - row * TILE_PX),
+        )
+
+    def member(self, kind: str, column: int, row: int) -> str:
+        folder, suffix = kind.split(".")
+        return f"{folder}/{self.index}/{column}_{row}.{suffix}"
+
+
+class _Version(BaseModel):
+    format_version: int
+
+
+class Manifest(_Version):
+    source: str
+    model: str
+    origin_lat_deg: float
+    origin_lon_deg: float
+    heights_agl_m: tuple[float, float]
+    area_m2: float
+    levels: list[Level] = Field(min_length=1)
+
+
+class Tiles:
+    """Windows onto the tiles of an archive, which may still be open for writing."""
+
+    def __init__(self, archive: zipfile.ZipFile, path: Path) -> None:
+        self.path = path
+        self._archive = archive
+
+    def has(self, member: str) -> bool:
+        return member in self._archive.NameToInfo
+
+    def read(self, member: str) -> bytes:
+        try:
+            return self._archive.read(member)
+        except (zipfile.BadZipFile, KeyError, EOFError, ValueError) as error:
+            raise _damaged(self.path) from error
+
+    def picture(
+        self, level: Level, column: int, row: int, width: int, height: int
+    ) -> tuple[Image, NDArray[np.bool_]]:
+        """RGB pixels of any window, and where the map has data."""
+
+        def tile(*place: int) -> Image | None:
+            if not self.has(member := level.member("image.jpg", *place)):
+                return None
+            pixels = cv2.cvtColor(self._decode(member, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGBA)
+            if self.has(member := level.member("mask.png", *place)):
+                pixels[..., 3] = self._decode(member, cv2.IMREAD_GRAYSCALE)
+            return np.asarray(pixels, np.uint8)
+
+        pixels = _mosaic(np.zeros((height, width, 4), np.uint8), column, row, TILE_PX, tile)
+        return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), np.uint8), pixels[..., 3] > 0
+
+    def _decode(self, member: str, flags: int) -> Image:
+        return np.asarray(cv2.imdecode(np.frombuffer(self.read(member), np.uint8), flags))
+
+
+class MapPack(Tiles):
+    """An open `.cvmap` file."""
+
+    def __init__(self, path: str | Path) -> None:
+        path = Path(path)
+        if not path.is_file():
+            raise CrossviewError(f"there is no map pack at {path}: make one with `crossview map`")
+        try:
+            with path.open("rb") as file:
+                self._memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            super().__init__(zipfile.ZipFile(cast("IO[bytes]", self._memory)), path)
+            text = self.read(MANIFEST)
+            if (version := _Version.model_validate_json(text).format_version) > FORMAT_VERSION:
+                raise CrossviewError(
+                    f"{path} is a pack of format {version}, and this release reads up to "
+                    f"{FORMAT_VERSION}: upgrade crossview_loc"
+                )
+            self.manifest = Manifest.model_validate_json(text)
+        except (zipfile.BadZipFile, ValidationError, ValueError) as error:
+            raise _damaged(path) from error
+        self.frame = LocalFrame(self.manifest.origin_lat_deg, self.manifest.origin_lon_deg)
+        self._mapped: dict[str, NDArray[np.int8]] = {}
+        self._networks: dict[int, Network] = {}
+
+    def network(self, threads: int) -> Network:
+        """The network that described the map. Stages in one process share it."""
+        if threads not in self._networks:
+            self._networks[threads] = Network(self.read(NETWORK), threads)
+        return self._networks[threads]
+
+    def level_for(self, view_area_m2: float) -> Level:
+        """The level at which a view of this much ground has the best size."""
+        return min(
+            self.manifest.levels,
+            key=lambda level: abs(np.log(view_area_m2 / level.grid.pixel_m**2 / VIEW_AREA_PX)),
+        )
+
+    def cells(self, level: Level, column: int, row: int, width: int, height: int) -> Cells:
+        """Descriptors of any window, counted in cells. They are zero where there is no data."""
+
+        def tile(*place: int) -> NDArray[np.int8] | None:
+            if not self.has(member := level.member("dense.i8", *place)):
+                return None
+            columns = -(-level.tile_size_px(*place)[0] // CELL_PX)
+            return self._map(member).reshape(-1, columns, CHANNELS)
+
+        stored = np.zeros((height, width, CHANNELS), np.int8)
+        return _mosaic(stored, column, row, TILE_CELLS, tile) * np.float32(1 / CELL_SCALE)
+
+    def _map(self, member: str) -> NDArray[np.int8]:
+        if member not in self._mapped:
+            size = len(self.read(member))  # Checks the CRC, once.
+            header = self._archive.getinfo(member).header_offset
+            # A ZIP member's data follows 30 bytes of header, a name and an extra field.
+            start = header + 30 + int(np.frombuffer(self._memory, "<u2", 2, header + 26).sum())
+            self._mapped[member] = np.frombuffer(self._memory, np.int8, size, start)
+        return self._mapped[member]
+
+
+def _mosaic[T: np.generic](
+    out: NDArray[T], column: int, row: int, side: int, tile: Callable[[int, int], NDArray[T] | None]
+) -> NDArray[T]:
+    """Fill `out`, whose corner is at (column, row), from square tiles."""
+    for tile_row in range(row // side, (row + out.shape[0] - 1) // side + 1):
+        for tile_column in range(column // side, (column + out.shape[1] - 1) // side + 1):
+            if (data := tile(tile_column, tile_row)) is not None:
+                down, across = tile_row * side - row, tile_column * side - column
+                target = out[max(down, 0) :, max(across, 0) :]
+                part = data[max(-down, 0) :, max(-across, 0) :][: len(target), : target.shape[1]]
+                target[: len(part), : part.shape[1]] = part
+    return out
+
+
+def _damaged(path: Path) -> CrossviewError:
+    return CrossviewError(
+        f"{path} is cut short, damaged or not a map pack: copy it again, or rerun `crossview map`"
+    )

@@ -1,0 +1,37 @@
+"""Locating a whole recorded flight."""
+
+from pathlib import Path
+
+from tqdm import tqdm
+
+from crossview_loc.config import Config
+from crossview_loc.evaluation.metrics import Metrics
+from crossview_loc.evaluation.run import save_run
+from crossview_loc.evaluation.truth import Truth
+from crossview_loc.flights import open_flight
+from crossview_loc.localizer import Localizer
+from crossview_loc.maps.cache import open_map
+
+
+def localize(
+    flight: str | Path,
+    map: str | Path,
+    output: str | Path,
+    *,
+    truth: str | Path | None = None,
+    gnss_topic: str = "",
+    config: Config | None = None,
+    model: str | Path | None = None,
+    progress: bool = False,
+) -> Metrics:
+    """Locate each frame of a folder or bag, and save the run in `output`.
+
+    `truth` only scores it, as does `gnss_topic`, which alone means a topic of the flight's bag.
+    `model` is for a map that is still a raster.
+    """
+    config = config or Config()
+    frames = open_flight(flight, config)
+    reference = Truth(truth or flight, gnss_topic) if truth or gnss_topic else None
+    localizer = Localizer(open_map(map, model, progress), config)
+    with tqdm(frames, desc="Locating", unit="frame", disable=not progress) as bar:
+        return save_run((localizer.locate(frame) for frame in bar), Path(output), config, reference)

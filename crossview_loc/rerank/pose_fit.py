@@ -1,0 +1,83 @@
+"""Solving the aircraft's pose from pixels matched to the ground, with priors."""
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossview_loc.config import Accuracy
+from crossview_loc.geo.attitude import Attitude
+from crossview_loc.geo.camera import Camera
+from crossview_loc.geo.pose import Pose, project
+
+_UNKNOWN_TILT_SIGMA_DEG = 12.0
+_HEIGHT_SIGMA_SHARE = 0.25
+_LEVEL_DEG = 0.15
+# Roofs, trees and hills stand off the plane by about this share of the height.
+_RELIEF_SHARE = 0.04
+_ITERATIONS = 6
+# Steps for numerical derivatives, in the order of Pose's fields.
+_NUDGES = np.array([1e-3, 1e-3, 1e-3, 1e-3, 1e-3, 1e-3, 1e-5, 1e-5])
+_NUDGED = np.vstack([np.zeros(8), np.diag(_NUDGES)])
+
+
+@dataclass(frozen=True, slots=True)
+class Prior:
+    """What each of Pose's fields is expected to be, and one over its sigma."""
+
+    mean: NDArray[np.float64]
+    weight: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, proposed: Pose, height_agl_m: float, known: Attitude, trust: Accuracy) -> "Prior":
+        # Only a gimbal holds the camera dead level.
+        on_gimbal = known.roll_deg is not None and abs(known.roll_deg) < _LEVEL_DEG
+        known_sigma_deg = trust.gimbal_sigma_deg if on_gimbal else trust.airframe_sigma_deg
+        pitch_sigma_deg, roll_sigma_deg = (
+            _UNKNOWN_TILT_SIGMA_DEG if angle is None else known_sigma_deg
+            for angle in (known.pitch_deg, known.roll_deg)
+        )
+        # Sloping ground looks like a tilted camera, yet moves the answer differently.
+        slope_sigma = np.tan(np.radians(trust.slope_sigma_deg))
+        mean = [0, 0, height_agl_m, 0, proposed.pitch_deg, proposed.roll_deg, 0, 0]
+        sigma = [np.inf, np.inf, _HEIGHT_SIGMA_SHARE * height_agl_m, np.inf]
+        sigma += [pitch_sigma_deg, roll_sigma_deg, slope_sigma, slope_sigma]
+        return cls(np.array(mean), 1 / np.array(sigma))
+
+
+def fit_pose(
+    camera: Camera,
+    image_px: NDArray[np.float64],
+    ground_m: NDArray[np.float64],
+    trusted: NDArray[np.bool_],
+    start: Pose,
+    prior: Prior,
+    tolerance_m: float,
+    overlap: float,
+) -> tuple[Pose, NDArray[np.float64]]:
+    """The pose and its position's covariance, from matches of which `trusted` ones lead the way.
+
+    A match counts for less the further it is off, and for nothing at three times `tolerance_m`.
+    `overlap` matches share one measurement's information.
+    """
+    state = np.array(astuple(start), np.float64)
+    weights = trusted.astype(np.float64)
+    # Relief displaces a point in proportion to its range, so far matches count for less.
+    ranges_m = np.hypot(*(ground_m - state[:2]).T)
+    tolerances_m = np.hypot(tolerance_m, _RELIEF_SHARE * ranges_m)[:, None]
+    spread = 0.5
+    for iteration in range(_ITERATIONS):
+        homographies = [Pose(*row).image_from_ground(camera) for row in (state + _NUDGED).tolist()]
+        predicted_m = project(np.linalg.inv(homographies), image_px)
+        residuals_m = ground_m - predicted_m[0]
+        if iteration > 0:
+            squares = np.square(residuals_m / tolerances_m).sum(axis=1)
+            weights = np.maximum(1 - squares / 3**2, 0) ** 2
+            # Four imagined residuals keep a few lucky matches from claiming a perfect fit.
+            spread = np.sqrt((weights @ squares + 4) / (2 * weights.sum() + 4))
+        scale = np.sqrt(weights / overlap)[:, None] / (spread * tolerances_m)
+        jacobian = ((predicted_m[1:] - predicted_m[0]) * scale).reshape(8, -1) / _NUDGES[:, None]
+        covariance = np.linalg.inv(jacobian @ jacobian.T + np.diag(prior.weight**2 + 1e-9))
+        pull = jacobian @ (residuals_m * scale).ravel() + prior.weight**2 * (prior.mean - state)
+        state += covariance @ pull
+    return Pose(*state.tolist()), covariance[:2, :2].astype(np.float64)

@@ -1,0 +1,1 @@
+"""Retrievers propose the places that a frame may show."""

@@ -1,0 +1,139 @@
+"""The `dense` retriever: correlate the frame's ground view with the whole map."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from crossview_loc.config import Config
+from crossview_loc.errors import NoFixError
+from crossview_loc.geo.attitude import Attitude
+from crossview_loc.geo.grid import Grid
+from crossview_loc.geo.ground_view import area_m2, footprint_m, ground_view
+from crossview_loc.geo.pose import Pose, project
+from crossview_loc.maps.pack import VIEW_AREA_PX, Level, MapPack
+from crossview_loc.records import Candidate, Frame
+from crossview_loc.retrieval.correlation import (
+    SEARCH_STEP_CELLS,
+    TEMPLATE_SIDE,
+    Correlator,
+    smoothed,
+)
+from crossview_loc.runtime.descriptor import CELL_PX, Cells, describe
+
+TOP_K = 5
+# The network runs once for each 45 degrees. Its cells are then turned and scaled, which is free.
+_ALL_HEADINGS_DEG = tuple(range(0, 360, 45))
+_TURNS_DEG = (-15.0, 0.0, 15.0)
+_SCALES = (0.82, 1.0, 1.2)
+_PITCHES_DEG = (-90.0, -65.0, -45.0)
+# A best score this far above the next ends the search before wider guesses are tried.
+_CLEAR_LEAD = 1.5
+_SAME_PLACE_STEPS = 7
+
+_STEPS = np.arange(TEMPLATE_SIDE) - TEMPLATE_SIDE // 2
+_TEMPLATE_STEPS = np.stack(np.meshgrid(_STEPS, _STEPS), axis=-1).reshape(-1, 2)
+
+
+@dataclass(frozen=True, slots=True)
+class _Peak:
+    centre_m: NDArray[np.float64]
+    radius_m: float
+    candidate: Candidate
+
+
+class DenseRetriever:
+    def __init__(self, pack: MapPack, config: Config) -> None:
+        self._pack = pack
+        self._network = pack.network(config.workers)
+        self._mount_pitch_deg = config.mount.pitch_deg
+        self._correlator = Correlator(pack, config.search_memory_mb << 20, config.workers)
+
+    def retrieve(self, frame: Frame) -> list[Candidate]:
+        """The best distinct places for a rectified frame, best first."""
+        peaks: list[_Peak] = []
+        for pitch_deg, headings_deg in _guesses(frame.attitude, self._mount_pitch_deg):
+            roll_deg = frame.attitude.roll_deg or 0.0
+            poses = [Pose(0, 0, frame.height_agl_m, h, pitch_deg, roll_deg) for h in headings_deg]
+            peaks = _distinct(peaks + self._search(frame, poses))
+            if len(peaks) > 1 and peaks[0].candidate.score > _CLEAR_LEAD * peaks[1].candidate.score:
+                break
+        return [peak.candidate for peak in peaks]
+
+    def _search(self, frame: Frame, poses: list[Pose]) -> list[_Peak]:
+        view_area_m2 = area_m2(footprint_m(frame.camera, poses[0]))
+        level = self._pack.level_for(view_area_m2)
+        view_area_px = view_area_m2 / level.grid.pixel_m**2
+        if view_area_px < VIEW_AREA_PX / 12:
+            raise NoFixError("too low for this map's resolution")
+        if view_area_px > VIEW_AREA_PX * 6:
+            raise NoFixError("too high for this pack: rerun `crossview map` with --heights")
+
+        offsets, templates = zip(
+            *(pair for pose in poses for pair in self._templates(frame, pose, level)), strict=True
+        )
+        scores = self._correlator.correlate(level, np.stack(templates, axis=3))
+        places = level.grid.every(CELL_PX * SEARCH_STEP_CELLS)
+        nearby = cv2.dilate(scores.best, np.ones((_SAME_PLACE_STEPS,) * 2, np.uint8))
+        rows, columns = np.nonzero((scores.best == nearby) & (scores.best > 0))
+        peaks = []
+        for index in np.argsort(-scores.best[rows, columns])[:TOP_K]:
+            row, column = int(rows[index]), int(columns[index])
+            centre, offset = places.window(column, row), offsets[scores.template[row, column]]
+            pose = replace(
+                offset, east_m=offset.east_m + centre.west_m, north_m=offset.north_m + centre.north_m
+            )
+            peaks.append(
+                _Peak(
+                    np.array([centre.west_m, centre.north_m]),
+                    _SAME_PLACE_STEPS / 2 * places.pixel_m,
+                    Candidate(pose, float(scores.best[row, column])),
+                )
+            )
+        return peaks
+
+    def _templates(self, frame: Frame, pose: Pose, level: Level) -> Iterator[tuple[Pose, Cells]]:
+        """Turned and scaled copies of one view, each with the aircraft's pose about its centre."""
+        view = ground_view(frame.image, frame.camera, pose, Grid(0, 0, level.grid.pixel_m), 1)
+        cells = smoothed(describe(self._network, view.image, view.seen))
+        cell_grid = view.grid.every(CELL_PX)
+        centre = np.argwhere(view.seen[::CELL_PX, ::CELL_PX]).mean(axis=0)[::-1]
+        east_m, north_m = -project(cell_grid.ground_from_pixel, centre[None])[0]
+        for turn_deg in _TURNS_DEG:
+            cos, sin = np.cos(np.radians(turn_deg)), np.sin(np.radians(turn_deg))
+            for scale in _SCALES:
+                offset = replace(
+                    pose,
+                    east_m=float(scale * (cos * east_m + sin * north_m)),
+                    north_m=float(scale * (cos * north_m - sin * east_m)),
+                    height_agl_m=pose.height_agl_m * scale,
+                    heading_deg=(pose.heading_deg + turn_deg) % 360,
+                )
+                back = np.array([[cos, -sin], [sin, cos]]) * SEARCH_STEP_CELLS / scale
+                source = (_TEMPLATE_STEPS @ back + centre).astype(np.float32)
+                template = cv2.remap(
+                    cells, source.reshape(TEMPLATE_SIDE, -1, 2), None, cv2.INTER_LINEAR
+                )
+                yield offset, template / (np.linalg.norm(template) + np.float32(1e-6))
+
+
+def _guesses(known: Attitude, mount_pitch_deg: float) -> Iterator[tuple[float, tuple[float, ...]]]:
+    """Pitches and headings to try, cheapest first. A recorded heading is only a hint."""
+    heading_deg, pitch_deg = known.heading_deg, known.pitch_deg
+    others_deg = [pitch for pitch in _PITCHES_DEG if abs(pitch - mount_pitch_deg) > 10]
+    pitches_deg = [mount_pitch_deg, *others_deg] if pitch_deg is None else [pitch_deg]
+    if heading_deg is None:
+        yield from ((pitch, _ALL_HEADINGS_DEG) for pitch in pitches_deg)
+    else:
+        yield from ((pitch, (heading_deg,)) for pitch in pitches_deg)
+        yield pitches_deg[0], tuple(heading_deg + turn for turn in _ALL_HEADINGS_DEG[1:])
+
+
+def _distinct(peaks: list[_Peak]) -> list[_Peak]:
+    kept: list[_Peak] = []
+    for peak in sorted(peaks, key=lambda peak: -peak.candidate.score):
+        if all(np.hypot(*(peak.centre_m - other.centre_m)) > other.radius_m for other in kept):
+            kept.append(peak)
+    return kept[:TOP_K]

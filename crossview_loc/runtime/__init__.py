@@ -1,0 +1,1 @@
+"""The networks, and the engine that runs them."""

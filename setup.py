@@ -1,0 +1,45 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+NAME = "crossview_loc"
+
+
+def shared(folder: str) -> tuple[str, list[str]]:
+    return f"share/{NAME}/{folder}", [str(path) for path in Path(folder).iterdir() if path.is_file()]
+
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Where a drone is without GNSS, from its camera and a satellite map",
+    license="Apache-2.0",
+    python_requires=">=3.12",
+    packages=find_packages(include=[f"{NAME}*"]),
+    package_data={NAME: ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        *map(shared, ("config", "launch", "models")),
+    ],
+    install_requires=[
+        "filelock>=4.7",
+        "huggingface-hub>=2.9",
+        "numpy>=2.6",
+        "onnx>=1.24",
+        "onnxruntime>=1.32",
+        "opencv-python-headless>=5.1",
+        "platformdirs>=4",
+        "pydantic>=2.14",
+        "pyproj>=3.8",
+        "pyyaml>=6.0",
+        "rasterio>=1.5",
+        "rosbags>=0.11.11",
+        "rosbags-image>=0.10.4",
+        "safetensors>=0.8",
+        "scipy>=1.18",
+        "tqdm>=4.70",
+    ],
+    extras_require={"test": ["hypothesis", "pytest"]},
+    entry_points={"console_scripts": [f"crossview = {NAME}.cli.main:main"]},
+)
