@@ -5,8 +5,8 @@ from setuptools import find_packages, setup
 NAME = "crossview_loc"
 
 
-def shared(folder: str) -> tuple[str, list[str]]:
-    return f"share/{NAME}/{folder}", [str(path) for path in Path(folder).iterdir() if path.is_file()]
+def files(folder: str) -> list[str]:
+    return [str(path) for path in Path(folder).iterdir() if path.is_file()]
 
 
 setup(
@@ -20,7 +20,9 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
-        *map(shared, ("config", "launch", "models")),
+        *((f"share/{NAME}/{folder}", files(folder)) for folder in ("config", "launch", "models")),
+        # Not entry points: these must run on the active environment's Python, not colcon's.
+        (f"lib/{NAME}", files("scripts")),
     ],
     install_requires=[
         "filelock>=4.7",
@@ -29,7 +31,7 @@ setup(
         "onnx>=1.24",
         "onnxruntime>=1.32",
         "opencv-python-headless>=5.1",
-        "platformdirs>=4",
+        "platformdirs>=4.16",
         "pydantic>=2.14",
         "pyproj>=3.8",
         "pyyaml>=6.0",

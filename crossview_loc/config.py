@@ -21,8 +21,8 @@ class Accuracy(_Group):
 
     map_error_m: float = Field(12.0, gt=0)
     gimbal_sigma_deg: float = Field(1.5, gt=0)
-    airframe_sigma_deg: float = Field(5.0, gt=0)
-    slope_sigma_deg: float = Field(4.0, gt=0, le=45)
+    airframe_sigma_deg: float = Field(7.0, gt=0)
+    slope_sigma_deg: float = Field(3.0, gt=0, le=45)
     max_error_m: float = Field(50.0, gt=0)
 
 
@@ -51,6 +51,8 @@ class Config(_Group):
     threads: int = Field(0, ge=0, le=256)
     search_memory_mb: int = Field(400, ge=0)
     hfov_deg: float = Field(0.0, ge=0, le=170)
+    global_frame_id: str = "map"
+    base_frame_id: str = "base_link"
     accuracy: Accuracy = Accuracy()
     mount: Mount = Mount()
     topics: Topics = Topics()
@@ -75,7 +77,8 @@ def load_config(path: str | Path | None = None, overrides: Mapping[str, Any] = {
         if not isinstance(document, dict):
             raise CrossviewError(f"{path} holds no settings: write them as `name: value` lines")
         settings = {
-            name.rpartition("ros__parameters.")[2]: value for name, value in flatten(document).items()
+            name.rpartition("ros__parameters.")[2]: value
+            for name, value in flatten(document).items()
         }
     settings |= overrides
 

@@ -8,12 +8,15 @@ import numpy as np
 
 from crossview_loc.errors import NoFixError
 from crossview_loc.geo.attitude import Attitude
-from crossview_loc.geo.camera import rectify
+from crossview_loc.geo.camera import Image, rectify
 from crossview_loc.records import BadFrame, Frame
 
 _HEIGHTS_AGL_M = (1.0, 30_000.0)
 _MIN_SIDE_PX = 64
 _MIN_CONTRAST = 1.0  # In grey levels: only sensor noise is left below it.
+# Real frames measure over 0.5, and those blurred by 1% of their width about 0.13.
+_MIN_SHARPNESS = 0.17
+_THUMBNAIL_PX = 160
 
 
 class Intake:
@@ -40,7 +43,18 @@ class Intake:
             raise NoFixError("image is too small")
 
         image, camera = rectify(frame.image, frame.camera)
-        if cv2.meanStdDev(image)[1].max() < _MIN_CONTRAST:
-            raise NoFixError("blank image")
+        _check_detail(image)
         angles_deg = (a if a is None or math.isfinite(a) else None for a in astuple(frame.attitude))
         return replace(frame, image=image, camera=camera, attitude=Attitude(*angles_deg))
+
+
+def _check_detail(image: Image) -> None:
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    scale = _THUMBNAIL_PX / max(grey.shape)
+    size_px = [max(4, round(side * scale)) for side in grey.shape[::-1]]
+    fine = cv2.resize(grey, size_px, interpolation=cv2.INTER_AREA)
+    if fine.std() < _MIN_CONTRAST:
+        raise NoFixError("blank image")
+    coarse = cv2.resize(fine, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+    if cv2.Laplacian(fine, -1).std() < _MIN_SHARPNESS * cv2.Laplacian(coarse, -1).std():
+        raise NoFixError("blurred image")

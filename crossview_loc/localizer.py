@@ -30,6 +30,6 @@ class Localizer:
             admitted = self._intake.admit(frame)
             candidates = self._retriever.retrieve(admitted)
             fix = self._reranker.rerank(admitted, candidates)
-            return Estimate(frame.name, frame.time_s, self._navigator.position(fix))
         except NoFixError as reason:
-            return Estimate(frame.name, frame.time_s, reason=str(reason))
+            return self._navigator.update(frame.name, frame.time_s, str(reason))
+        return self._navigator.update(frame.name, frame.time_s, fix)

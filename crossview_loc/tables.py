@@ -94,7 +94,9 @@ def _find_header(
     missing = list(required)
     for index, line in enumerate(lines[:_HEADER_SEARCH_LINES]):
         for separator in _SEPARATORS:
-            names = _names(next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True)))
+            names = _names(
+                next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))
+            )
             absent = [name for name in required if name not in names]
             if not absent:
                 if twice := [name for name in names if name and names.count(name) > 1]:

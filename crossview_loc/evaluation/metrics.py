@@ -76,7 +76,9 @@ def _errors(track: Sequence[TrackRow], truth: Truth) -> Errors | None:
         raise CrossviewError(
             f"{truth.path} shares no file name or time with the track: give this flight's truth"
         )
-    scored = [(*row.lat_lon_deg, *place, row.error_m or 0) for row, place in known if row.lat_lon_deg]
+    scored = [
+        (*row.lat_lon_deg, *place, row.error_m or 0) for row, place in known if row.lat_lon_deg
+    ]
     if not scored:
         return None
     *coordinates_deg, stated_m = np.array(scored).T

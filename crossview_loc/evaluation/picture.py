@@ -29,8 +29,13 @@ def draw_track(pack: MapPack, track: Sequence[TrackRow], truth: Truth, title: st
     cv2.polylines(image, [path_px], False, _TRUTH_RGB, 2, cv2.LINE_AA)
     for row in track:
         if row.lat_lon_deg and row.error_m:
-            for radius_px, width_px in ((round(row.error_m / level.grid.pixel_m), 2), (4, cv2.FILLED)):
-                cv2.circle(image, pixel(row.lat_lon_deg), radius_px, _FIX_RGB, width_px, cv2.LINE_AA)
+            for radius_px, width_px in (
+                (round(row.error_m / level.grid.pixel_m), 2),
+                (4, cv2.FILLED),
+            ):
+                cv2.circle(
+                    image, pixel(row.lat_lon_deg), radius_px, _FIX_RGB, width_px, cv2.LINE_AA
+                )
     image[:44] //= 4
     caption = f"{title}.  White: true path.  Yellow: fixes and their error_m."
     cv2.putText(image, caption, (12, 30), cv2.FONT_HERSHEY_SIMPLEX, 0.7, _TRUTH_RGB, 1, cv2.LINE_AA)

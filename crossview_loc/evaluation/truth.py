@@ -11,7 +11,7 @@ from crossview_loc.tables import read_table
 
 type LatLon = tuple[float, float]
 
-_GNSS_TYPE = "sensor_msgs/msg/NavSatFix"
+GNSS_TYPE = "sensor_msgs/msg/NavSatFix"
 # Two samples at most this far apart are interpolated. A lone one must be nearly simultaneous.
 _MAX_GAP_S = 2.0
 _LONE_TOLERANCE_S = 0.1
@@ -45,7 +45,9 @@ class Truth:
         (start_s, (lat_a, lon_a)), (end_s, (lat_b, lon_b)) = around[0], around[-1]
         if 0 < end_s - start_s <= _MAX_GAP_S:
             share = (time_s - start_s) / (end_s - start_s)
-            return lat_a + share * (lat_b - lat_a), lon_a + share * math.remainder(lon_b - lon_a, 360)
+            return lat_a + share * (lat_b - lat_a), lon_a + share * math.remainder(
+                lon_b - lon_a, 360
+            )
         nearest_s, place = min(around, key=lambda sample: abs(sample[0] - time_s))
         return place if abs(nearest_s - time_s) <= _LONE_TOLERANCE_S else None
 
@@ -70,9 +72,9 @@ class Truth:
         from crossview_loc.flights.messages import stamp_s
 
         bag = Bag(self.path)
-        topic = bag.find(gnss_topic, [_GNSS_TYPE], "the GNSS topic (--gnss, or gnss:=)")
-        if topic is None or topic.type_name != _GNSS_TYPE:
-            raise CrossviewError(f"{self.path} has no such {_GNSS_TYPE} topic: give other truth")
+        topic = bag.find(gnss_topic, [GNSS_TYPE], "the GNSS topic (--gnss, or gnss:=)")
+        if topic is None or topic.type_name != GNSS_TYPE:
+            raise CrossviewError(f"{self.path} has no such {GNSS_TYPE} topic: give other truth")
         for _, _, message in bag.read([topic]):
             if message is not None and message.status.status >= 0:
                 place = message.latitude, message.longitude

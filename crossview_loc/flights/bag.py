@@ -26,6 +26,8 @@ class Topic:
 
 class Bag:
     def __init__(self, path: Path) -> None:
+        if not path.exists():
+            raise CrossviewError(f"there is no bag at {path}: give its folder, .mcap or .db3 file")
         self.path = path
         with self._open() as reader:
             self.topics = {
@@ -70,7 +72,9 @@ class Bag:
     def _open(self) -> Iterator[AnyReader]:
         try:
             # Only bags from before Iron lack their own definitions.
-            with AnyReader([self.path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
+            with AnyReader(
+                [self.path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)
+            ) as reader:
                 yield reader
         except Exception as error:  # rosbags passes on whatever its storage back ends raise.
             raise CrossviewError(
@@ -106,11 +110,11 @@ class BagFlight:
 
     def __iter__(self) -> Iterator[Frame | BadFrame]:
         synchronizer = Synchronizer(self._config.topics.tolerance_s)
-        for role in self.inputs:
-            synchronizer.expect(role)
 
         def due(now_s: float) -> Iterator[Frame | BadFrame]:
-            return (bundle.to_frame(self._config) for bundle in synchronizer.ready(now_s))
+            return (
+                bundle.to_frame(self._config) for bundle in synchronizer.ready(now_s, self.inputs)
+            )
 
         for role, time_s, message in self.messages():
             yield from due(time_s)

@@ -29,8 +29,17 @@ OUTPUT_NAMESPACE = "crossview"
 _UNKNOWN_VARIANCE_RAD2 = 1.0
 
 
+def stamp_ns(message: Message) -> int:
+    return int(message.header.stamp.sec * 10**9 + message.header.stamp.nanosec)
+
+
 def stamp_s(message: Message) -> float:
-    return float(message.header.stamp.sec + message.header.stamp.nanosec * 1e-9)
+    return stamp_ns(message) / 1e9
+
+
+def frame_name(stamp_ns: int) -> str:
+    """Frames from topics have no file, so they go by their stamp."""
+    return f"{stamp_ns // 10**9}.{stamp_ns % 10**9:09d}"
 
 
 def camera_info_topic(image_topic: str) -> str:
@@ -85,7 +94,9 @@ def to_camera(info: Message | None, width_px: int, height_px: int, hfov_deg: flo
             cx_px - region.x_offset,
             cy_px - region.y_offset,
             # A fisheye with no coefficients is still a fisheye.
-            tuple(map(float, info.d)) if any(info.d) or info.distortion_model == "equidistant" else (),
+            tuple(map(float, info.d))
+            if any(info.d) or info.distortion_model == "equidistant"
+            else (),
             info.distortion_model,
         )
     except CrossviewError as error:

@@ -51,7 +51,9 @@ class RenderedFlight:
         rays, random = _pixel_rays(self.camera), np.random.default_rng(0)
         for index, pose in enumerate(self.poses):
             with open_raster(self.raster) as raster:
-                image = _degrade(_photograph(raster, rays, self.camera, pose), self.conditions, random)
+                image = _degrade(
+                    _photograph(raster, rays, self.camera, pose), self.conditions, random
+                )
             attitude = Attitude(pose.heading_deg, pose.pitch_deg, pose.roll_deg)
             name, time_s = f"{index:04d}.jpg", index / self.rate_hz
             yield Frame(image, self.camera, pose.height_agl_m, attitude, name, time_s)

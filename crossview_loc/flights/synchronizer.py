@@ -1,6 +1,7 @@
 """Matching images with their telemetry by stamp, the same way in a bag and live."""
 
 from collections import deque
+from collections.abc import Container
 from dataclasses import dataclass
 
 from crossview_loc.config import Config
@@ -38,7 +39,10 @@ class Bundle:
     height: Message | None
 
     def to_frame(self, config: Config) -> Frame | BadFrame:
-        name, time_s = frame_name(self.image), messages.stamp_s(self.image)
+        name, time_s = (
+            messages.frame_name(messages.stamp_ns(self.image)),
+            messages.stamp_s(self.image),
+        )
         try:
             image = messages.to_image(self.image)
             camera = messages.to_camera(
@@ -50,30 +54,23 @@ class Bundle:
         return Frame(image, camera, messages.to_height_agl_m(self.height), attitude, name, time_s)
 
 
-def frame_name(message: Message) -> str:
-    return f"{message.header.stamp.sec}.{message.header.stamp.nanosec:09d}"
-
-
 class Synchronizer:
     def __init__(self, tolerance_s: float) -> None:
         self._tolerance_s = tolerance_s
         self._waiting: deque[_Sample] = deque()
-        self._samples: dict[str, deque[_Sample]] = {}
-
-    def expect(self, role: str) -> None:
-        """Make images wait for this input."""
-        if role != "image":
-            self._samples.setdefault(role, deque(maxlen=_MAX_SAMPLES))
+        self._samples: dict[str, deque[_Sample]] = {
+            role: deque(maxlen=_MAX_SAMPLES) for role in messages.INPUT_TYPES if role != "image"
+        }
 
     def add(self, role: str, message: Message, arrival_s: float) -> None:
         stamp_s = messages.stamp_s(message) if hasattr(message, "header") else None
         queue = self._waiting if role == "image" else self._samples[role]
         queue.append(_Sample(message, stamp_s, arrival_s))
 
-    def ready(self, now_s: float) -> list[Bundle]:
-        """Release, oldest first, the images whose telemetry has come or is overdue."""
+    def ready(self, now_s: float, expected: Container[str]) -> list[Bundle]:
+        """Release, oldest first, the images whose `expected` inputs have come or are overdue."""
         bundles = []
-        while self._waiting and self._is_due(self._waiting[0], now_s):
+        while self._waiting and self._is_due(self._waiting[0], now_s, expected):
             image = self._waiting.popleft()
             bundles.append(
                 Bundle(
@@ -86,12 +83,17 @@ class Synchronizer:
             )
         return bundles
 
-    def _is_due(self, image: _Sample, now_s: float) -> bool:
+    def _is_due(self, image: _Sample, now_s: float, expected: Container[str]) -> bool:
         if len(self._waiting) > _MAX_WAITING_IMAGES or now_s - image.arrival_s > WAIT_S:
             return True
-        return all(samples and samples[-1].lead_s(image) >= 0 for samples in self._samples.values())
+        return all(
+            # A calibration that is sent once must not hold up every frame.
+            samples and (role == "camera_info" or samples[-1].lead_s(image) >= 0)
+            for role, samples in self._samples.items()
+            if role in expected
+        )
 
     def _nearest(self, role: str, image: _Sample, tolerance_s: float) -> Message | None:
-        samples = reversed(self._samples.get(role, deque()))
+        samples = reversed(self._samples[role])
         nearest = min(samples, key=lambda sample: abs(sample.lead_s(image)), default=None)
         return nearest.message if nearest and abs(nearest.lead_s(image)) <= tolerance_s else None

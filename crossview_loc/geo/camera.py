@@ -94,7 +94,9 @@ def _undistortion(camera: Camera) -> tuple[Camera, cv2.typing.MatLike, cv2.typin
         # Keeping the focal length drops the rim, which a pinhole could only smear.
         matrix, make_maps = camera.matrix, cv2.fisheye.initUndistortRectifyMap
     else:
-        matrix = np.asarray(cv2.getOptimalNewCameraMatrix(camera.matrix, coefficients, size_px, 0)[0])
+        matrix = np.asarray(
+            cv2.getOptimalNewCameraMatrix(camera.matrix, coefficients, size_px, 0)[0]
+        )
         make_maps = cv2.initUndistortRectifyMap
     columns, rows = make_maps(camera.matrix, coefficients, np.eye(3), matrix, size_px, cv2.CV_32FC1)
     (fx_px, _, cx_px), (_, fy_px, cy_px), _ = matrix.tolist()

@@ -25,6 +25,7 @@ class GroundView:
     image: Image
     seen: NDArray[np.bool_]
     grid: Grid
+    corner_px: tuple[int, int]  # Where it starts on the grid that it was drawn on.
 
 
 def footprint_m(camera: Camera, pose: Pose, pixel_m: float = 0) -> NDArray[np.float64]:
@@ -52,7 +53,8 @@ def ground_view(image: Image, camera: Camera, pose: Pose, grid: Grid, align_px: 
     excess_px = np.maximum(high_px - low_px - _MAX_SIDE_PX, 0) / 2
     corner_px = np.round((low_px + excess_px) / align_px).astype(int) * align_px
     width_px, height_px = np.maximum(np.ceil(high_px - excess_px - corner_px), 1).astype(int)
-    window = grid.window(*corner_px.tolist())
+    column, row = corner_px.tolist()
+    window = grid.window(column, row)
 
     # Average first, or the warp would alias.
     image_area_px = area_m2(project(pose.image_from_ground(camera), outline_m))
@@ -66,7 +68,7 @@ def ground_view(image: Image, camera: Camera, pose: Pose, grid: Grid, align_px: 
     )
     seen = np.zeros((height_px, width_px), np.uint8)
     cv2.fillConvexPoly(seen, np.round(outline_px - corner_px).astype(np.int32), 1)
-    return GroundView(np.asarray(view, np.uint8), seen.view(np.bool_), window)
+    return GroundView(np.asarray(view, np.uint8), seen.view(np.bool_), window, (column, row))
 
 
 def _clip(polygon: NDArray[np.float64], line: NDArray[np.float64]) -> NDArray[np.float64]:

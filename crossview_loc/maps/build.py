@@ -42,7 +42,9 @@ def build_pack(
     source, output = Path(source), Path(output)
     heights_agl_m = heights_agl_m or DEFAULT_HEIGHTS_AGL_M
     if output.suffix.lower() != pack.SUFFIX or output.is_dir():
-        raise CrossviewError(f"cannot write a pack to {output}: name a file ending in {pack.SUFFIX}")
+        raise CrossviewError(
+            f"cannot write a pack to {output}: name a file ending in {pack.SUFFIX}"
+        )
     with open_raster(source) as raster:
         levels = _plan_levels(raster, *heights_agl_m)
         weights = resnet.load_weights(model)
@@ -138,7 +140,9 @@ def _reduce(
     # OpenCV's warps do not average.
     smooth = cv2.GaussianBlur(_fill_gaps(image, valid), (3, 3), 0.5)
     image, valid = (
-        np.asarray(cv2.warpAffine(layer, finer_from_tile, size_px, flags=way | cv2.WARP_INVERSE_MAP))
+        np.asarray(
+            cv2.warpAffine(layer, finer_from_tile, size_px, flags=way | cv2.WARP_INVERSE_MAP)
+        )
         for layer, way in ((smooth, cv2.INTER_CUBIC), (valid.view(np.uint8), cv2.INTER_NEAREST))
     )
     return image, valid > 0

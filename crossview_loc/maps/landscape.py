@@ -73,7 +73,9 @@ def _street(image: Image, pixel_m: float, random: np.random.Generator) -> None:
     for width_m, colour in ((8, (176, 170, 156)), (6, (104, 104, 108))):
         line_px = [points_px.astype(np.int32)]
         cv2.polylines(image, line_px, False, colour, round(width_m / pixel_m), cv2.LINE_AA)
-    for point_px, (dx_px, dy_px), bearing_rad in zip(points_px, steps_px, bearings_rad, strict=True):
+    for point_px, (dx_px, dy_px), bearing_rad in zip(
+        points_px, steps_px, bearings_rad, strict=True
+    ):
         for side in (-1, 1):
             if random.random() < 0.55:
                 centre_px = point_px + side * random.uniform(0.7, 1.1) * np.array([-dy_px, dx_px])

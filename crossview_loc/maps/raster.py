@@ -56,11 +56,15 @@ class Raster:
             self._bands = [colours.index(colour) + 1 for colour in _RGB]
         else:
             self._bands = [1, 2, 3] if dataset.count >= 3 else [1]
-        self._alpha_band = colours.index(ColorInterp.alpha) + 1 if ColorInterp.alpha in colours else 0
+        self._alpha_band = (
+            colours.index(ColorInterp.alpha) + 1 if ColorInterp.alpha in colours else 0
+        )
         self._palette = None
         if colours[0] == ColorInterp.palette:
             entries = dataset.colormap(1)
-            self._palette = np.array([entries[index][:3] for index in range(len(entries))], np.uint8)
+            self._palette = np.array(
+                [entries[index][:3] for index in range(len(entries))], np.uint8
+            )
         is_display = self._palette is not None or dataset.dtypes[0] == "uint8"
         self._black_white = None if is_display else self._value_range()
 

@@ -3,10 +3,9 @@
 import numpy as np
 
 from crossview_loc.config import Config
-from crossview_loc.errors import NoFixError
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.geodesy import SIGMAS_95, LocalFrame, radius_95_m
-from crossview_loc.records import Fix, Position
+from crossview_loc.records import Estimate, Fix, Position
 
 
 class Navigator:
@@ -14,16 +13,19 @@ class Navigator:
         self._frame = frame
         self._accuracy = config.accuracy
 
-    def position(self, fix: Fix) -> Position:
+    def update(self, name: str, time_s: float | None, fix: Fix | str) -> Estimate:
+        """The estimate for a frame, from its fix or from the reason why it has none."""
+        if isinstance(fix, str):
+            return Estimate(name, time_s, reason=fix)
         map_variance_m2 = (self._accuracy.map_error_m / SIGMAS_95) ** 2
         covariance_m2 = np.array(fix.covariance_m2) + map_variance_m2 * np.eye(2)
         error_m = radius_95_m(covariance_m2)
         if error_m > self._accuracy.max_error_m:
-            raise NoFixError("position too uncertain")
+            return Estimate(name, time_s, reason="position too uncertain")
         pose = fix.pose
         lat_deg, lon_deg = self._frame.to_lat_lon_deg(pose.east_m, pose.north_m)
         heading_deg = (pose.heading_deg + self._frame.grid_north_deg(lat_deg, lon_deg)) % 360
-        return Position(
+        position = Position(
             lat_deg,
             lon_deg,
             error_m,
@@ -31,3 +33,4 @@ class Navigator:
             pose.height_agl_m,
             Attitude(heading_deg, pose.pitch_deg, pose.roll_deg),
         )
+        return Estimate(name, time_s, position)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossview_loc.config import Accuracy
+from crossview_loc.errors import NoFixError
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Camera
 from crossview_loc.geo.pose import Pose, project
@@ -13,9 +14,10 @@ from crossview_loc.geo.pose import Pose, project
 _UNKNOWN_TILT_SIGMA_DEG = 12.0
 _HEIGHT_SIGMA_SHARE = 0.25
 _LEVEL_DEG = 0.15
-# Roofs, trees and hills stand off the plane by about this share of the height.
-_RELIEF_SHARE = 0.04
-_ITERATIONS = 6
+# Roofs, trees and hills stand off the plane by about this share of the flight's height.
+_RELIEF_SHARE = 0.06
+_MAX_SIGMAS = 5.0
+_ITERATIONS = 5
 # Steps for numerical derivatives, in the order of Pose's fields.
 _NUDGES = np.array([1e-3, 1e-3, 1e-3, 1e-3, 1e-3, 1e-3, 1e-5, 1e-5])
 _NUDGED = np.vstack([np.zeros(8), np.diag(_NUDGES)])
@@ -80,4 +82,6 @@ def fit_pose(
         covariance = np.linalg.inv(jacobian @ jacobian.T + np.diag(prior.weight**2 + 1e-9))
         pull = jacobian @ (residuals_m * scale).ravel() + prior.weight**2 * (prior.mean - state)
         state += covariance @ pull
+        if not (state[2] > 0 and (np.abs(state - prior.mean) * prior.weight < _MAX_SIGMAS).all()):
+            raise NoFixError("the pose that fits is far from the known height or tilt")
     return Pose(*state.tolist()), covariance[:2, :2].astype(np.float64)

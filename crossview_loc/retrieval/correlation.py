@@ -51,7 +51,9 @@ class Correlator:
         """Score templates (side, side, channels, n), centred on every place of the level."""
         place_px = CELL_PX * SEARCH_STEP_CELLS
         rows, columns = -(-level.height_px // place_px), -(-level.width_px // place_px)
-        side = min(_MAX_BLOCK_SIDE, scipy.fft.next_fast_len(max(rows, columns) + TEMPLATE_SIDE, True))
+        side = min(
+            _MAX_BLOCK_SIDE, scipy.fft.next_fast_len(max(rows, columns) + TEMPLATE_SIDE, True)
+        )
         step = side - TEMPLATE_SIDE + 1
         corners = [(x, y) for y in range(0, rows, step) for x in range(0, columns, step)]
         shape = corners[-1][1] + step, corners[-1][0] + step

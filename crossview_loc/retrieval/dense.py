@@ -83,7 +83,9 @@ class DenseRetriever:
             row, column = int(rows[index]), int(columns[index])
             centre, offset = places.window(column, row), offsets[scores.template[row, column]]
             pose = replace(
-                offset, east_m=offset.east_m + centre.west_m, north_m=offset.north_m + centre.north_m
+                offset,
+                east_m=offset.east_m + centre.west_m,
+                north_m=offset.north_m + centre.north_m,
             )
             peaks.append(
                 _Peak(

@@ -58,7 +58,9 @@ def descriptor_graph(weights: Weights, projection: NDArray[np.float32] | None = 
     length, side by side; or those times `projection`.
     """
     graph = _GraphWriter(weights)
-    x = graph.node("Transpose", graph.node("Cast", "image", to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
+    x = graph.node(
+        "Transpose", graph.node("Cast", "image", to=TensorProto.FLOAT), perm=[0, 3, 1, 2]
+    )
     x = graph.node("Sub", x, graph.constant(_IMAGENET_MEAN[:, None, None]))
     x = graph.node("Mul", x, graph.constant(1 / _IMAGENET_STD[:, None, None]))
     x = graph.node("Relu", graph.conv(x, "conv1", "bn1", (64, 3, 7, 7), 2))
@@ -105,7 +107,10 @@ class _GraphWriter:
             for part in ("weight", "bias", "running_mean", "running_var")
         )
         gain = weight / np.sqrt(variance + 1e-5)
-        folded = self.constant(kernel * gain[:, None, None, None]), self.constant(bias - gain * mean)
+        folded = (
+            self.constant(kernel * gain[:, None, None, None]),
+            self.constant(bias - gain * mean),
+        )
         return self.node("Conv", x, *folded, strides=[stride] * 2, pads=[shape[-1] // 2] * 4)
 
     def unit_cells(self, x: str) -> str:

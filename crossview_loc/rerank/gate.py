@@ -1,0 +1,65 @@
+"""The decision to accept a fix. See docs/method.md for how its figures were measured."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossview_loc.errors import NoFixError
+from crossview_loc.records import Fix
+from crossview_loc.rerank.blocks import OVERLAP, REACH_CELLS, Blocks
+
+_AGREES_CELLS = 1.0
+_ELSEWHERE_CELLS = 2.5
+# What one independent block earns by chance at a wrong place that the search picked.
+_CHANCE_PER_BLOCK = 0.015
+# Look-alike ground next to the true place sets the floor. A larger map adds luckier accidents.
+_NEEDED = 0.75
+_NEEDED_PER_DECADE = 0.1
+_SMALL_MAP_CELLS = 100_000
+_RIVAL_SHARE = 0.7
+_SHIFTS = np.arange(-REACH_CELLS, REACH_CELLS + 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Registration:
+    """One proposal after matching. Its `fix` is only a contender until the gate has passed it."""
+
+    fix: Fix
+    cell_m: float
+
+
+def evidence(blocks: Blocks, expected_shifts: NDArray[np.float64]) -> float:
+    """How firmly independent blocks, each on its own, pick the shift that the pose predicts.
+
+    A block counts by its lead over its best shift elsewhere. So a straight road, which fits all
+    along its length, counts for nothing; and nor does ground beyond the map's edge.
+    """
+    across, down = (axis[:, None, None] for axis in expected_shifts.T)
+    distance_2 = (_SHIFTS - across) ** 2 + (_SHIFTS[:, None] - down) ** 2
+    here, elsewhere = (
+        blocks.scores.max(axis=(1, 2), where=where, initial=0)
+        for where in (distance_2 <= _AGREES_CELLS**2, distance_2 >= _ELSEWHERE_CELLS**2)
+    )
+    return float((np.maximum(here - elsewhere, 0) - _CHANCE_PER_BLOCK).sum() / OVERLAP)
+
+
+def needed_evidence(map_area_m2: float, cell_m: float) -> float:
+    decades = math.log10(max(map_area_m2 / cell_m**2 / _SMALL_MAP_CELLS, 1))
+    return _NEEDED + _NEEDED_PER_DECADE * decades
+
+
+def accept(registrations: Sequence[Registration], map_area_m2: float) -> Fix:
+    """The best fix, if it has enough evidence and no other place comes close."""
+    best = max(registrations, key=lambda registration: registration.fix.evidence, default=None)
+    if best is None or best.fix.evidence < needed_evidence(map_area_m2, best.cell_m):
+        raise NoFixError("no place on the map matches well enough")
+    pose = best.fix.pose
+    for other in (registration.fix for registration in registrations):
+        apart_m = math.hypot(other.pose.east_m - pose.east_m, other.pose.north_m - pose.north_m)
+        is_elsewhere = apart_m > REACH_CELLS * best.cell_m
+        if is_elsewhere and other.evidence > _RIVAL_SHARE * best.fix.evidence:
+            raise NoFixError("two places on the map match alike")
+    return best.fix

@@ -1,0 +1,1 @@
+"""ROS 2 nodes: one thin shell around each stage of the core."""

@@ -1,0 +1,67 @@
+"""Subscribing to each input with whatever type and QoS its publisher has."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+from crossview_loc.config import Topics
+from crossview_loc.flights.messages import INPUT_TYPES, Message, camera_info_topic, check_type
+from crossview_loc.ros.node import CrossviewNode
+
+_TELEMETRY_DEPTH = 100
+
+
+def topic_names(topics: Topics) -> dict[str, str]:
+    """The live topic of each role."""
+    names = {role: getattr(topics, role) or role for role in INPUT_TYPES}
+    return names | {"camera_info": topics.camera_info or camera_info_topic(names["image"])}
+
+
+def message_class(type_name: str) -> Any:
+    package, _, name = type_name.split("/")
+    return getattr(importlib.import_module(f"{package}.msg"), name)
+
+
+class Inputs:
+    def __init__(self, node: CrossviewNode, receive: Callable[[str, Message], None]) -> None:
+        self._node, self._receive = node, receive
+        self.names = topic_names(node.config.topics)
+        self.published: set[str] = set()
+        self._subscriptions: dict[str, tuple[object, Any]] = {}
+        node.create_timer(0.2, self._follow_publishers)
+
+    def alternatives(self, role: str) -> list[str]:
+        """Topics that could serve in a role."""
+        topics = self._node.get_topic_names_and_types()
+        return [name for name, types in topics if set(types) & set(INPUT_TYPES[role])]
+
+    def _follow_publishers(self) -> None:
+        for role, name in self.names.items():
+            resolved = self._node.resolve_topic_name(name)
+            if not (publishers := self._node.get_publishers_info_by_topic(resolved)):
+                self.published.discard(role)
+                continue
+            type_name = publishers[0].topic_type
+            check_type(role, resolved, type_name)
+            # Best effort loses most raw frames, so ask for as much as every publisher offers.
+            offers = [publisher.qos_profile for publisher in publishers]
+            qos = QoSProfile(depth=1 if role == "image" else _TELEMETRY_DEPTH)
+            if any(offer.reliability != ReliabilityPolicy.RELIABLE for offer in offers):
+                qos.reliability = ReliabilityPolicy.BEST_EFFORT
+            latched = all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers)
+            if role == "camera_info" and latched:
+                qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
+            wanted = type_name, qos.reliability, qos.durability
+            current, subscription = self._subscriptions.get(role, (None, None))
+            if wanted != current:
+                if subscription:
+                    self._node.destroy_subscription(subscription)
+                callback = functools.partial(self._receive, role)
+                self._subscriptions[role] = (
+                    wanted,
+                    self._node.create_subscription(message_class(type_name), name, callback, qos),
+                )
+            self.published.add(role)

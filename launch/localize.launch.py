@@ -1,0 +1,92 @@
+"""ros2 launch crossview_loc localize.launch.py map:=MAP [bag:=PATH]"""
+
+import os
+from pathlib import Path
+
+from ament_index_python.packages import get_package_share_directory
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+from launch import LaunchDescription
+
+PACKAGE = "crossview_loc"
+CONFIG = Path(get_package_share_directory(PACKAGE)) / "config"
+
+# Argument: the parameter that it overrides when given, and its description.
+SETTINGS = {
+    "method": ("method", "Retriever"),
+    "rerank": ("rerank", "Re-ranker"),
+    "image": ("topics.image", "Image or CompressedImage topic"),
+    "camera_info": ("topics.camera_info", "CameraInfo topic; by default beside the image"),
+    "attitude": ("topics.attitude", "Imu or QuaternionStamped topic"),
+    "height": ("topics.height", "Range, Float64 or Float32 topic: metres above ground"),
+}
+# Argument: its default, and its description.
+OPTIONS = {
+    "map": (None, "A .cvmap pack, or a raster to pack on first use"),
+    "params_file": (str(CONFIG / "localize.yaml"), "Parameters for all the nodes"),
+    "namespace": ("", "Namespace of the nodes and their topics"),
+    "use_sim_time": ("false", "Follow /clock"),
+    "use_respawn": ("false", "Restart a node that dies, rather than stop the launch"),
+    "log_level": ("info", "Log level"),
+    "bag": ("", "A bag to replay through the nodes; the launch ends with it"),
+    "gnss": ("", "The bag's NavSatFix topic to score against; by default its only one"),
+    "output": ("crossview_run", "Folder for the replay's track and metrics"),
+    "rate": ("1.0", "Replay speed; 0 waits for each frame's answer"),
+}
+
+
+def stop(event, context):
+    if context.is_shutdown:
+        return None
+    if event.returncode:
+        # Only an exception gives `ros2 launch` a non-zero exit status.
+        raise RuntimeError(f"{event.process_name} failed: its last line above names the cause")
+    return Shutdown(reason=f"{event.process_name} has finished")
+
+
+def nodes(context):
+    given = context.launch_configurations
+    texts = {name: given[argument] for argument, (name, _) in SETTINGS.items() if given[argument]}
+    profiles = {"FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"}
+    environment = (
+        {} if profiles & set(os.environ) else dict.fromkeys(profiles, str(CONFIG / "fastdds.xml"))
+    )
+
+    def node(name, own_texts, numbers, respawn):
+        # Typed, or a path such as 2027 would arrive as a number.
+        typed = {
+            key: ParameterValue(text, value_type=str) for key, text in (texts | own_texts).items()
+        }
+        use_sim_time = given["use_sim_time"].lower() == "true"
+        return Node(
+            package=PACKAGE,
+            executable=name,
+            name=name,
+            namespace=given["namespace"],
+            parameters=[given["params_file"], {**typed, **numbers, "use_sim_time": use_sim_time}],
+            ros_arguments=["--log-level", given["log_level"]],
+            additional_env=environment,
+            output="screen",
+            respawn=respawn,
+            respawn_delay=1.0,
+            on_exit=None if respawn else stop,
+        )
+
+    respawn = given["use_respawn"].lower() == "true"
+    stages = ("retrieval", "rerank", "navigation")
+    actions = [node(name, {"map": given["map"]}, {}, respawn) for name in stages]
+    if given["bag"]:
+        own_texts = {name: given[name] for name in ("bag", "gnss", "output") if given[name]}
+        actions.append(node("replay", own_texts, {"rate": float(given["rate"])}, False))
+    return actions
+
+
+def generate_launch_description():
+    arguments = OPTIONS | {name: ("", text) for name, (_, text) in SETTINGS.items()}
+    declarations = [
+        DeclareLaunchArgument(name, default_value=default, description=text)
+        for name, (default, text) in arguments.items()
+    ]
+    return LaunchDescription([*declarations, OpaqueFunction(function=nodes)])
