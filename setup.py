@@ -25,6 +25,7 @@ setup(
         (f"lib/{NAME}", files("scripts")),
     ],
     install_requires=[
+        "affine>=3",
         "filelock>=4.7",
         "huggingface-hub>=2.9",
         "numpy>=2.6",

@@ -19,19 +19,19 @@ class _Group(BaseModel):
 class Accuracy(_Group):
     """How far the map and the priors can be trusted."""
 
-    map_error_m: float = Field(12.0, gt=0)
-    gimbal_sigma_deg: float = Field(1.5, gt=0)
-    airframe_sigma_deg: float = Field(7.0, gt=0)
-    slope_sigma_deg: float = Field(3.0, gt=0, le=45)
-    max_error_m: float = Field(50.0, gt=0)
+    map_error_m: float = Field(default=12.0, gt=0)
+    gimbal_sigma_deg: float = Field(default=2.0, gt=0)
+    airframe_sigma_deg: float = Field(default=7.0, gt=0)
+    slope_sigma_deg: float = Field(default=3.0, gt=0, le=45)
+    max_error_m: float = Field(default=50.0, gt=0)
 
 
 class Mount(_Group):
     """How the camera sits on the body whose attitude the attitude topic gives."""
 
-    yaw_deg: float = Field(0.0, ge=-360, le=360)
-    pitch_deg: float = Field(-90.0, ge=-180, le=180)
-    roll_deg: float = Field(0.0, ge=-180, le=180)
+    yaw_deg: float = Field(default=0.0, ge=-360, le=360)
+    pitch_deg: float = Field(default=-90.0, ge=-180, le=180)
+    roll_deg: float = Field(default=0.0, ge=-180, le=180)
     stabilized: bool = False
 
 
@@ -42,15 +42,15 @@ class Topics(_Group):
     camera_info: str = ""
     attitude: str = ""
     height: str = ""
-    tolerance_s: float = Field(0.2, gt=0)
+    tolerance_s: float = Field(default=0.2, gt=0)
 
 
 class Config(_Group):
     method: Literal["dense"] = "dense"
     rerank: Literal["dense"] = "dense"
-    threads: int = Field(0, ge=0, le=256)
-    search_memory_mb: int = Field(400, ge=0)
-    hfov_deg: float = Field(0.0, ge=0, le=170)
+    threads: int = Field(default=0, ge=0, le=256)
+    search_memory_mb: int = Field(default=400, ge=0)
+    hfov_deg: float = Field(default=0.0, ge=0, le=170)
     global_frame_id: str = "map"
     base_frame_id: str = "base_link"
     accuracy: Accuracy = Accuracy()
@@ -101,7 +101,7 @@ def load_config(path: str | Path | None = None, overrides: Mapping[str, Any] = {
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings under dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in tree.items():
         path = f"{prefix}{name}"
         flat |= flatten(value, f"{path}.") if isinstance(value, Mapping) else {path: value}

@@ -15,7 +15,7 @@ _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
 _UNKNOWN = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _SYNONYMS = {"latitude": "lat", "longitude": "lon", "lng": "lon", "filename": "file"}
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'", "#")
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +77,7 @@ def read_table(path: Path, required: Sequence[str]) -> Iterator[Row]:
 
 
 def as_text(text: str) -> str:
-    """Guard a cell, so that a spreadsheet does not run it as a formula."""
+    """Guard a cell, so that a spreadsheet does not run it as a formula, nor a reader skip it."""
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
 

@@ -52,7 +52,8 @@ class Bag:
             return topic
         if len(fitting) > 1:
             raise CrossviewError(
-                f"{self.path} has several topics that fit: set {setting} to one of {', '.join(fitting)}"
+                f"{self.path} has several topics that fit: set {setting} to one of "
+                f"{', '.join(fitting)}"
             )
         return self.topics[fitting[0]] if fitting else None
 

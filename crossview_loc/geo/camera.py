@@ -53,7 +53,7 @@ class Camera:
 
     @property
     def matrix(self) -> NDArray[np.float64]:
-        return np.array([[self.fx_px, 0, self.cx_px], [0, self.fy_px, self.cy_px], [0, 0, 1]])
+        return np.array([[self.fx_px, 0, self.cx_px], [0, self.fy_px, self.cy_px], [0, 0, 1.0]])
 
     def resized(self, width_px: int, height_px: int) -> "Camera":
         across, down = width_px / self.width_px, height_px / self.height_px
@@ -90,14 +90,13 @@ def rectify(image: Image, camera: Camera) -> tuple[Image, Camera]:
 @functools.lru_cache(maxsize=4)
 def _undistortion(camera: Camera) -> tuple[Camera, cv2.typing.MatLike, cv2.typing.MatLike]:
     size_px, coefficients = (camera.width_px, camera.height_px), np.array(camera.distortion)
-    if camera.distortion_model == "equidistant":
-        # Keeping the focal length drops the rim, which a pinhole could only smear.
-        matrix, make_maps = camera.matrix, cv2.fisheye.initUndistortRectifyMap
-    else:
-        matrix = np.asarray(
-            cv2.getOptimalNewCameraMatrix(camera.matrix, coefficients, size_px, 0)[0]
-        )
-        make_maps = cv2.initUndistortRectifyMap
-    columns, rows = make_maps(camera.matrix, coefficients, np.eye(3), matrix, size_px, cv2.CV_32FC1)
+    is_fisheye = camera.distortion_model == "equidistant"
+    # Keeping a fisheye's focal length drops its rim, which a pinhole could only smear.
+    matrix = camera.matrix
+    if not is_fisheye:
+        matrix = np.asarray(cv2.getOptimalNewCameraMatrix(matrix, coefficients, size_px, 0)[0])
+    columns, rows = (cv2.fisheye if is_fisheye else cv2).initUndistortRectifyMap(
+        camera.matrix, coefficients, np.eye(3), matrix, size_px, cv2.CV_32FC1
+    )
     (fx_px, _, cx_px), (_, fy_px, cy_px), _ = matrix.tolist()
     return Camera(*size_px, fx_px, fy_px, cx_px, cy_px), columns, rows

@@ -12,7 +12,9 @@ SIGMAS_95 = 2.4477
 def haversine_m(
     lat_a_deg: ArrayLike, lon_a_deg: ArrayLike, lat_b_deg: ArrayLike, lon_b_deg: ArrayLike
 ) -> NDArray[np.float64]:
-    lat_a, lon_a, lat_b, lon_b = map(np.radians, (lat_a_deg, lon_a_deg, lat_b_deg, lon_b_deg))
+    lat_a, lon_a, lat_b, lon_b = np.radians(
+        np.broadcast_arrays(lat_a_deg, lon_a_deg, lat_b_deg, lon_b_deg)
+    )
     half_chord_2 = (
         np.sin((lat_b - lat_a) / 2) ** 2
         + np.cos(lat_a) * np.cos(lat_b) * np.sin((lon_b - lon_a) / 2) ** 2

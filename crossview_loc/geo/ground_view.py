@@ -12,9 +12,9 @@ from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.pose import Pose, project
 
 # Near the horizon, relief and tilt errors displace the ground by more than matching bears. A view
-# stops 27 degrees below it, or up to 20 where it would otherwise span too few pixels.
-_RANGES_PER_HEIGHT = 1 / np.tan(np.radians([27.0, 20.0]))
-_WANTED_RANGE_PX = 300
+# stops 32 degrees below it, or up to 20 where it would otherwise span too few pixels.
+_RANGES_PER_HEIGHT = 1 / np.tan(np.radians([32.0, 20.0]))
+_WANTED_RANGE_PX = 270
 _RIM_ANGLES_RAD = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _RIM = np.column_stack([np.cos(_RIM_ANGLES_RAD), np.sin(_RIM_ANGLES_RAD)])
 _MAX_SIDE_PX = 768

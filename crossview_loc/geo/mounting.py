@@ -35,7 +35,7 @@ def body_orientation(camera: Attitude, mount: Mount) -> Quaternion:
     else:
         optical = enu_from_optical(heading_deg, camera.pitch_deg or 0.0, camera.roll_deg or 0.0)
         body = Rotation.from_matrix(optical @ _body_from_optical(mount).T)
-    x, y, z, w = body.as_quat().tolist()
+    x, y, z, w = map(float, body.as_quat())
     return x, y, z, w
 
 

@@ -1,7 +1,6 @@
 """Turning a raster into a map pack, one tile at a time."""
 
 import math
-import os
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -83,7 +82,7 @@ def build_pack(
             manifest = Manifest(
                 format_version=pack.FORMAT_VERSION,
                 source=source.name,
-                model=resnet.DEFAULT_MODEL if model is None else os.path.basename(model),
+                model=resnet.DEFAULT_MODEL if model is None else Path(model).name,
                 origin_lat_deg=raster.frame.origin_lat_deg,
                 origin_lon_deg=raster.frame.origin_lon_deg,
                 heights_agl_m=heights_agl_m,
@@ -139,13 +138,13 @@ def _reduce(
     image, valid = tiles.picture(finer, int(corner_px[0]), int(corner_px[1]), width_px, height_px)
     # OpenCV's warps do not average.
     smooth = cv2.GaussianBlur(_fill_gaps(image, valid), (3, 3), 0.5)
-    image, valid = (
+    reduced, mask = (
         np.asarray(
             cv2.warpAffine(layer, finer_from_tile, size_px, flags=way | cv2.WARP_INVERSE_MAP)
         )
         for layer, way in ((smooth, cv2.INTER_CUBIC), (valid.view(np.uint8), cv2.INTER_NEAREST))
     )
-    return image, valid > 0
+    return reduced.astype(np.uint8), mask > 0
 
 
 def _write_picture(
@@ -175,8 +174,8 @@ def _fill_gaps(image: Image, valid: NDArray[np.bool_]) -> Image:
     size_px = valid.shape[::-1]
     small_size_px = [-(-side // 8) for side in size_px]
     small = cv2.resize(weighted, small_size_px, interpolation=cv2.INTER_AREA).astype(np.float32)
-    small = cv2.GaussianBlur(small, (0, 0), 1.5) + 1e-3 * small.mean(axis=(0, 1))
-    colour = np.clip(255 * small[..., :3] / (small[..., 3:] + 1e-9), 0, 255).astype(np.uint8)
+    spread = cv2.GaussianBlur(small, (0, 0), 1.5) + 1e-3 * small.mean(axis=(0, 1))
+    colour = np.clip(255 * spread[..., :3] / (spread[..., 3:] + 1e-9), 0, 255).astype(np.uint8)
     filled = cv2.copyTo(image, valid.view(np.uint8), cv2.resize(colour, size_px))
     return np.asarray(filled, np.uint8)
 

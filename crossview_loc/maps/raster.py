@@ -51,6 +51,11 @@ class Raster:
         self.files = [Path(name) for name in dataset.files]
         self._dataset = dataset
         self._place()
+        self._crs = dataset.crs
+        if dataset.crs.is_geographic and max(map(abs, dataset.bounds)) > 180:
+            # Or GDAL would look for what lies past the date line on the other side of the world.
+            centre_deg = (dataset.bounds.left + dataset.bounds.right) / 2
+            self._crs = f"{dataset.crs.to_proj4()} +lon_wrap={centre_deg}"
         colours = dataset.colorinterp
         if all(colour in colours for colour in _RGB):
             self._bands = [colours.index(colour) + 1 for colour in _RGB]
@@ -73,6 +78,7 @@ class Raster:
         corner = grid.window(-0.5, -0.5)
         with WarpedVRT(
             self._dataset,
+            src_crs=self._crs,
             crs=self.frame.crs,
             transform=Affine(*corner.ground_from_pixel[:2].flat),
             width=width_px,
@@ -95,7 +101,7 @@ class Raster:
         dataset = self._dataset
         shares = np.linspace(0, 1, 21)
         columns, rows = np.meshgrid(shares * dataset.width, shares * dataset.height)
-        x, y = dataset.transform * (columns, rows)
+        x, y = dataset.transform @ (columns, rows)
         try:
             to_degrees = Transformer.from_crs(dataset.crs, "EPSG:4326", always_xy=True)
             lon_deg, lat_deg = to_degrees.transform(x[10, 10], y[10, 10], errcheck=True)

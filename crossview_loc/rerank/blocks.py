@@ -28,9 +28,9 @@ def match_blocks(view: Cells, surroundings: Cells) -> Blocks:
     """Find each block's best shift. `surroundings` is the map under the view, plus the reach."""
     rows, columns = view.shape[:2]
     # Each view row against whole map rows is one matrix product; the band in reach is kept.
-    map_rows = sliding_window_view(surroundings, _SPAN, axis=0).transpose(0, 3, 2, 1)
+    map_rows = sliding_window_view(surroundings.mT.copy(), _SPAN, axis=0).transpose(0, 3, 1, 2)
     products = sliding_window_view(view[:, None] @ map_rows, _SPAN, axis=3)
-    similarity = np.diagonal(products, axis1=2, axis2=3).transpose(0, 3, 1, 2)
+    similarity = np.diagonal(products, axis1=2, axis2=3).transpose(0, 3, 1, 2).copy()
 
     inner = slice(REACH_CELLS, -REACH_CELLS)
     shared = view.any(axis=2) & surroundings[inner, inner].any(axis=2)

@@ -21,8 +21,10 @@ _MIN_BLOCKS = 8
 _RIGID_TOLERANCE_CELLS = 1.5
 # Below this share of the best score, a proposal cannot be the twin of an accepted place.
 _CONTENDER_SHARE = 0.6
-# A second look from the solved pose pays only if the first showed some evidence.
+# Another look, from the solved pose, pays only if this one showed some evidence.
 _PROMISING_EVIDENCE = 0.15
+_SETTLED_CELLS = 1.5
+_MAX_LOOKS = 5
 
 
 class DenseReranker:
@@ -49,14 +51,19 @@ class DenseReranker:
         """The pose and the evidence at one proposed place, or `None` if nothing fits there."""
         prior = Prior.of(candidate.pose, frame.height_agl_m, frame.attitude, self._accuracy)
         try:
-            first = self._match(frame, candidate.pose, prior)
-            if first.fix.evidence < _PROMISING_EVIDENCE:
-                return first
-            return self._match(frame, first.fix.pose, prior)
+            pose = candidate.pose
+            for look in range(_MAX_LOOKS):
+                registration, moved_cells = self._match(frame, pose, prior)
+                settled = look > 0 and moved_cells < _SETTLED_CELLS
+                if settled or registration.fix.evidence < _PROMISING_EVIDENCE:
+                    return registration
+                pose = registration.fix.pose
         except NoFixError:
-            return None
+            pass
+        return None
 
-    def _match(self, frame: Frame, pose: Pose, prior: Prior) -> Registration:
+    def _match(self, frame: Frame, pose: Pose, prior: Prior) -> tuple[Registration, float]:
+        """One look from `pose`, and how far the solved pose moves the view's outer blocks."""
         level = self._pack.level_for(area_m2(footprint_m(frame.camera, pose)))
         view = ground_view(frame.image, frame.camera, pose, level.grid, CELL_PX)
         cells = describe(self._network, view.image, view.seen)
@@ -91,5 +98,6 @@ class DenseReranker:
         cell_from_image = grid.pixel_from_ground @ np.linalg.inv(
             solved.image_from_ground(frame.camera)
         )
-        evidence = gate.evidence(blocks, project(cell_from_image, image_px) - blocks.centres)
-        return Registration(Fix(solved, covariance_m2.tolist(), evidence), grid.pixel_m)
+        shifts = project(cell_from_image, image_px) - blocks.centres
+        fix = Fix(solved, covariance_m2.tolist(), gate.evidence(blocks, shifts))
+        return Registration(fix, grid.pixel_m), float(np.percentile(np.hypot(*shifts.T), 90))

@@ -14,9 +14,9 @@ from crossview_loc.rerank.blocks import OVERLAP, REACH_CELLS, Blocks
 _AGREES_CELLS = 1.0
 _ELSEWHERE_CELLS = 2.5
 # What one independent block earns by chance at a wrong place that the search picked.
-_CHANCE_PER_BLOCK = 0.015
+_CHANCE_PER_BLOCK = 0.01
 # Look-alike ground next to the true place sets the floor. A larger map adds luckier accidents.
-_NEEDED = 0.75
+_NEEDED = 0.8
 _NEEDED_PER_DECADE = 0.1
 _SMALL_MAP_CELLS = 100_000
 _RIVAL_SHARE = 0.7

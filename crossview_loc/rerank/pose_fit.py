@@ -11,11 +11,11 @@ from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Camera
 from crossview_loc.geo.pose import Pose, project
 
-_UNKNOWN_TILT_SIGMA_DEG = 12.0
+_UNKNOWN_TILT_SIGMA_DEG = 20.0
 _HEIGHT_SIGMA_SHARE = 0.25
 _LEVEL_DEG = 0.15
 # Roofs, trees and hills stand off the plane by about this share of the flight's height.
-_RELIEF_SHARE = 0.06
+_RELIEF_SHARE = 0.04
 _MAX_SIGMAS = 5.0
 _ITERATIONS = 5
 # Steps for numerical derivatives, in the order of Pose's fields.

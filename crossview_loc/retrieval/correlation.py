@@ -1,6 +1,7 @@
 """Correlating templates with a whole level of the map, block by block, through the FFT."""
 
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial, reduce
 from itertools import batched
 
 import cv2
@@ -15,20 +16,14 @@ from crossview_loc.runtime.descriptor import CELL_PX, Cells
 SEARCH_STEP_CELLS = 2
 SEARCH_CHANNELS = 48
 TEMPLATE_SIDE = 29  # Odd, so that a template has a centre.
-_MAX_BLOCK_SIDE = 96
-_BLOCKS_PER_BATCH = 16
-_TEMPLATES_PER_BATCH = 27
+# Large blocks waste less on their overlap, and small ones less on transforming the templates.
+_SMALL_BLOCK_SIDE, _LARGE_BLOCK_SIDE = 64, 96
+_SMALL_MAP_PLACES = 50_000
+_BLOCKS_PER_TASK = 16
+_TEMPLATES_PER_TASK = 18
 _SMOOTHING = np.array([0.25, 0.5, 0.25], np.float32)
 
 type Spectra = NDArray[np.complex64]
-
-
-@dataclass(frozen=True, slots=True)
-class Scores:
-    """For each place of a level's search grid: the best score, and which template gave it."""
-
-    best: NDArray[np.float32]
-    template: NDArray[np.int16]
 
 
 def smoothed(cells: Cells) -> Cells:
@@ -45,47 +40,34 @@ class Correlator:
         self._pack = pack
         self._budget_bytes = budget_bytes
         self._workers = workers
+        self._pool = ThreadPoolExecutor(workers)
         self._kept: dict[tuple[int, int], Spectra] = {}
 
-    def correlate(self, level: Level, templates: Cells) -> Scores:
-        """Score templates (side, side, channels, n), centred on every place of the level."""
+    def correlate(self, level: Level, templates: Cells) -> NDArray[np.float32]:
+        """The best score of templates (n, side, side, channels) at each place of the search grid."""
         place_px = CELL_PX * SEARCH_STEP_CELLS
         rows, columns = -(-level.height_px // place_px), -(-level.width_px // place_px)
-        side = min(
-            _MAX_BLOCK_SIDE, scipy.fft.next_fast_len(max(rows, columns) + TEMPLATE_SIDE, True)
-        )
+        side = _SMALL_BLOCK_SIDE if rows * columns < _SMALL_MAP_PLACES else _LARGE_BLOCK_SIDE
         step = side - TEMPLATE_SIDE + 1
         corners = [(x, y) for y in range(0, rows, step) for x in range(0, columns, step)]
-        shape = corners[-1][1] + step, corners[-1][0] + step
-        best, winner = np.zeros(shape, np.float32), np.zeros(shape, np.int16)
+        best = np.zeros((corners[-1][1] + step, corners[-1][0] + step), np.float32)
 
-        firsts = range(0, templates.shape[3], _TEMPLATES_PER_BATCH)
-        kernels = [
-            self._spectra(templates[..., first : first + _TEMPLATES_PER_BATCH], side)
-            for first in firsts
-        ]
-        for kernel in kernels:
-            np.conjugate(kernel, out=kernel)
-        for number, batch in enumerate(batched(corners, _BLOCKS_PER_BATCH)):
+        shares = self._workers * -(-len(templates) // (self._workers * _TEMPLATES_PER_TASK))
+        groups = np.array_split(templates, min(shares, len(templates)))
+        kernels = list(self._pool.map(partial(_kernel, side=side), groups))
+        for number, batch in enumerate(batched(corners, _BLOCKS_PER_TASK)):
             blocks = self._blocks(level, number, batch, side)
-            for first, kernel in zip(firsts, kernels, strict=True):
-                product = scipy.fft.ifft(
-                    blocks @ kernel, axis=0, overwrite_x=True, workers=self._workers
-                )
-                scores = scipy.fft.irfft(product[:step], side, axis=1, workers=self._workers)
-                which = scores[:, :step].argmax(axis=3)
-                top = np.take_along_axis(scores[:, :step], which[..., None], axis=3)[..., 0]
-                for block, (x, y) in enumerate(batch):
-                    window = np.s_[y : y + step, x : x + step]
-                    better = top[..., block] > best[window]
-                    np.copyto(best[window], top[..., block], where=better)
-                    np.copyto(winner[window], first + which[..., block], where=better)
-        return Scores(best[:rows, :columns], winner[:rows, :columns])
+            scores = np.maximum.reduce(list(self._pool.map(partial(_best, blocks, step), kernels)))
+            for (x, y), block in zip(batch, scores, strict=True):
+                best[y : y + step, x : x + step] = block
+        return best[:rows, :columns]
 
-    def _spectra(self, cells: Cells, side: int) -> Spectra:
-        # Rows first, so that those which are only padding cost nothing.
-        across = scipy.fft.rfft(cells, side, axis=1, workers=self._workers)
-        return np.asarray(scipy.fft.fft(across, side, axis=0, workers=self._workers))
+    def window(self, level: Level, column: int, row: int, side: int) -> Cells:
+        """The map as the search sees it, from the corner of a template centred on a place."""
+        step = SEARCH_STEP_CELLS
+        column, row = ((start - TEMPLATE_SIDE // 2) * step - 1 for start in (column, row))
+        cells = self._pack.cells(level, column, row, side * step + 1, side * step + 1)
+        return smoothed(cells)[1::step, 1::step]
 
     def _blocks(
         self, level: Level, number: int, corners: tuple[tuple[int, int], ...], side: int
@@ -93,12 +75,13 @@ class Correlator:
         """The spectra (side, side/2 + 1, blocks, channels) of one batch of blocks."""
         if (kept := self._kept.get((level.index, number))) is not None:
             return kept
-        step = SEARCH_STEP_CELLS
         spectra = np.empty((side, side // 2 + 1, len(corners), SEARCH_CHANNELS), np.complex64)
-        for block, corner in enumerate(corners):
-            column, row = ((start - TEMPLATE_SIDE // 2) * step - 1 for start in corner)
-            cells = self._pack.cells(level, column, row, side * step + 1, side * step + 1)
-            spectra[:, :, block] = self._spectra(smoothed(cells)[1::step, 1::step], side)
+
+        def fill(block: int) -> None:
+            window = self.window(level, *corners[block], side)
+            spectra[:, :, block] = scipy.fft.rfft2(window, axes=(0, 1))
+
+        list(self._pool.map(fill, range(len(corners))))
         # Other levels give way. This one's own do not: a scan would evict each before its reuse.
         others = [key for key in self._kept if key[0] != level.index]
         while others and not self._has_room(spectra):
@@ -109,3 +92,19 @@ class Correlator:
 
     def _has_room(self, spectra: Spectra) -> bool:
         return sum(kept.nbytes for kept in (spectra, *self._kept.values())) <= self._budget_bytes
+
+
+def _kernel(templates: Cells, side: int) -> Spectra:
+    """Conjugate spectra (side, side/2 + 1, n, channels)."""
+    # Rows first, so that those which are only padding cost nothing.
+    across = scipy.fft.ihfft(templates.transpose(1, 2, 0, 3), side, axis=1, norm="forward")
+    padded = np.zeros((side, *across.shape[1:]), np.complex64)
+    padded[:TEMPLATE_SIDE] = across
+    return np.asarray(scipy.fft.ifft(padded, axis=0, norm="forward", overwrite_x=True))
+
+
+def _best(blocks: Spectra, step: int, kernel: Spectra) -> NDArray[np.float32]:
+    """The best score (blocks, step, step) of any template, where a block's edge does not wrap."""
+    down = scipy.fft.ifft(kernel @ blocks.mT, axis=0, overwrite_x=True)[:step]
+    scores = scipy.fft.irfft(down, len(blocks), axis=1)[:, :step]
+    return np.asarray(reduce(np.maximum, scores.transpose(2, 0, 1, 3))).transpose(2, 0, 1)

@@ -71,17 +71,21 @@ class DenseRetriever:
         if view_area_px > VIEW_AREA_PX * 6:
             raise NoFixError("too high for this pack: rerun `crossview map` with --heights")
 
-        offsets, templates = zip(
+        offsets, copies = zip(
             *(pair for pose in poses for pair in self._templates(frame, pose, level)), strict=True
         )
-        scores = self._correlator.correlate(level, np.stack(templates, axis=3))
+        templates = np.stack(copies)
+        scores = self._correlator.correlate(level, templates)
         places = level.grid.every(CELL_PX * SEARCH_STEP_CELLS)
-        nearby = cv2.dilate(scores.best, np.ones((_SAME_PLACE_STEPS,) * 2, np.uint8))
-        rows, columns = np.nonzero((scores.best == nearby) & (scores.best > 0))
+        nearby = cv2.dilate(scores, np.ones((_SAME_PLACE_STEPS,) * 2, np.uint8))
+        rows, columns = np.nonzero((scores == nearby) & (scores > 0))
         peaks = []
-        for index in np.argsort(-scores.best[rows, columns])[:TOP_K]:
+        for index in np.argsort(-scores[rows, columns])[:TOP_K]:
             row, column = int(rows[index]), int(columns[index])
-            centre, offset = places.window(column, row), offsets[scores.template[row, column]]
+            ground = self._correlator.window(level, column, row, TEMPLATE_SIDE)
+            # Not BLAS: its threads would go on spinning against the network's.
+            offset = offsets[np.einsum("nijc,ijc->n", templates, ground.copy()).argmax()]
+            centre = places.window(column, row)
             pose = replace(
                 offset,
                 east_m=offset.east_m + centre.west_m,
@@ -91,7 +95,7 @@ class DenseRetriever:
                 _Peak(
                     np.array([centre.west_m, centre.north_m]),
                     _SAME_PLACE_STEPS / 2 * places.pixel_m,
-                    Candidate(pose, float(scores.best[row, column])),
+                    Candidate(pose, float(scores[row, column])),
                 )
             )
         return peaks

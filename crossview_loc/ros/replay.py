@@ -61,7 +61,8 @@ class ReplayNode(CrossviewNode):
     def _play(self) -> Iterator[Estimate]:
         rate = self.options["rate"]
         started: tuple[float, float] | None = None
-        image_s, unstamped = 0.0, {}
+        image_s = 0.0
+        unstamped: dict[str, tuple[float, Message]] = {}
         for role, time_s, recorded in self._flight.messages():
             if recorded is None:
                 continue

@@ -134,6 +134,6 @@ class _GraphWriter:
         weight = self._weights.get(name)
         if weight is None or weight.shape != shape:
             raise CrossviewError(
-                f"the weights have no {name} of shape {shape}: use a ResNet-18, like {DEFAULT_MODEL}"
+                f"the weights have no {name} of shape {shape}: use those of {DEFAULT_MODEL}"
             )
         return weight.astype(np.float32)

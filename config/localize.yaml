@@ -1,0 +1,28 @@
+# The defaults. Copy this file, and pass it as params_file:=FILE or as --config FILE.
+# docs/settings.md explains each one.
+/**:
+  ros__parameters:
+    method: dense
+    rerank: dense
+    threads: 0
+    search_memory_mb: 400
+    hfov_deg: 0.0
+    global_frame_id: map
+    base_frame_id: base_link
+    accuracy:
+      map_error_m: 12.0
+      gimbal_sigma_deg: 2.0
+      airframe_sigma_deg: 7.0
+      slope_sigma_deg: 3.0
+      max_error_m: 50.0
+    mount:
+      yaw_deg: 0.0
+      pitch_deg: -90.0
+      roll_deg: 0.0
+      stabilized: false
+    topics:
+      image: ""
+      camera_info: ""
+      attitude: ""
+      height: ""
+      tolerance_s: 0.2
