@@ -51,7 +51,7 @@ class Messages:
         if isinstance(detail, str):
             return self.make(detail)
         if isinstance(detail[0], str):
-            return "" if detail[0] == "string" else 0
+            return {"string": "", "bool": False, "float32": 0.0, "float64": 0.0}.get(detail[0], 0)
         (_, (dtype, _)), length = detail
         return np.zeros(length, dtype)
 
@@ -101,7 +101,7 @@ class Messages:
                 yield "/imu", time_s + 0.01, self.imu(time_s, frame.attitude)
             if stamped_height:
                 height = self.stamped(
-                    "sensor_msgs/Range", time_s, range=frame.height_agl_m, max_range=math.inf
+                    "sensor_msgs/Range", time_s, range=float(frame.height_agl_m), max_range=math.inf
                 )
             else:
                 height = self.make("std_msgs/Float64", data=frame.height_agl_m)

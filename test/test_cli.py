@@ -101,3 +101,14 @@ def test_commands_load_only_what_they_need(folder, pack, tmp_path, arguments, un
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "argparse" in imported
     assert not imported & unwanted
+
+
+def test_flying_starts_no_telemetry(folder, pack, tmp_path):
+    """ONNX Runtime's telemetry, when on, first stores a device identifier in the home folder."""
+    home = tmp_path / "home"
+    home.mkdir()
+    command = ["localize", folder, "--map", pack.path, "-o", tmp_path / "out"]
+    subprocess.run(
+        [sys.executable, "-m", "crossview_loc", *command], env={"HOME": home}, check=True
+    )
+    assert list(home.iterdir()) == []

@@ -12,7 +12,7 @@ from rosbags.typesys import Stores, get_typestore
 from crossview_loc.config import Config
 from crossview_loc.errors import CrossviewError
 from crossview_loc.flights import messages
-from crossview_loc.flights.messages import INPUT_TYPES, OUTPUT_NAMESPACE, Message
+from crossview_loc.flights.messages import INPUT_TYPES, Message
 from crossview_loc.flights.synchronizer import Synchronizer
 from crossview_loc.records import BadFrame, Frame
 
@@ -41,7 +41,7 @@ class Bag:
         fitting = [
             topic.name
             for topic in self.topics.values()
-            if topic.type_name in types and f"/{OUTPUT_NAMESPACE}/" not in topic.name
+            if messages.can_be_input(topic.name, [topic.type_name], types)
         ]
         if name:
             if (topic := self.topics.get("/" + name.lstrip("/"))) is None:

@@ -1,6 +1,7 @@
 """ROS messages as the core's values. They go by field name, so rclpy's and a bag's both do."""
 
 import math
+from collections.abc import Container, Iterable
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -46,6 +47,11 @@ def camera_info_topic(image_topic: str) -> str:
     """Where a camera driver publishes the calibration for an image topic."""
     parent, slash, _ = image_topic.removesuffix("/compressed").rpartition("/")
     return f"{parent}{slash}camera_info"
+
+
+def can_be_input(topic: str, types: Iterable[str], wanted: Container[str]) -> bool:
+    """Whether a topic has a wanted type, and is not one of this package's own outputs."""
+    return f"/{OUTPUT_NAMESPACE}/" not in topic and any(name in wanted for name in types)
 
 
 def check_type(role: str, topic: str, type_name: str) -> None:

@@ -44,7 +44,7 @@ class Correlator:
         self._kept: dict[tuple[int, int], Spectra] = {}
 
     def correlate(self, level: Level, templates: Cells) -> NDArray[np.float32]:
-        """The best score of templates (n, side, side, channels) at each place of the search grid."""
+        """The best score of templates (n, side, side, channels) at each place searched."""
         place_px = CELL_PX * SEARCH_STEP_CELLS
         rows, columns = -(-level.height_px // place_px), -(-level.width_px // place_px)
         side = _SMALL_BLOCK_SIDE if rows * columns < _SMALL_MAP_PLACES else _LARGE_BLOCK_SIDE

@@ -8,7 +8,13 @@ from typing import Any
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from crossview_loc.config import Topics
-from crossview_loc.flights.messages import INPUT_TYPES, Message, camera_info_topic, check_type
+from crossview_loc.flights.messages import (
+    INPUT_TYPES,
+    Message,
+    camera_info_topic,
+    can_be_input,
+    check_type,
+)
 from crossview_loc.ros.node import CrossviewNode
 
 _TELEMETRY_DEPTH = 100
@@ -36,7 +42,11 @@ class Inputs:
     def alternatives(self, role: str) -> list[str]:
         """Topics that could serve in a role."""
         topics = self._node.get_topic_names_and_types()
-        return [name for name, types in topics if set(types) & set(INPUT_TYPES[role])]
+        return [
+            name
+            for name, types in topics
+            if can_be_input(name, types, INPUT_TYPES[role]) and self._node.count_publishers(name)
+        ]
 
     def _follow_publishers(self) -> None:
         for role, name in self.names.items():

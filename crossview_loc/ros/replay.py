@@ -66,7 +66,7 @@ class ReplayNode(CrossviewNode):
         for role, time_s, recorded in self._flight.messages():
             if recorded is None:
                 continue
-            message = _copy(recorded, self._players[role].msg_type())
+            message = copy_fields(recorded, self._players[role].msg_type())
             if rate > 0:
                 started = started or (time.monotonic(), time_s)
                 self.stopping.wait(started[0] + (time_s - started[1]) / rate - time.monotonic())
@@ -103,14 +103,14 @@ class ReplayNode(CrossviewNode):
         raise CrossviewError("the replay was interrupted: its rows so far are kept")
 
 
-def _copy(recorded: Message, message: Message) -> Message:
+def copy_fields(recorded: Message, message: Message) -> Message:
     """Field by field, since the bag may come from another distribution."""
     for field in message.get_fields_and_field_types():
         if (value := getattr(recorded, field, None)) is None:
             continue
         empty = getattr(message, field)
         if hasattr(empty, "get_fields_and_field_types"):
-            _copy(value, empty)
+            copy_fields(value, empty)
         elif isinstance(empty, array.array):
             setattr(message, field, array.array(empty.typecode, value.tobytes()))
         else:

@@ -1,0 +1,48 @@
+"""The shared real flights, with the default configuration. benchmarks/ runs every frame."""
+
+from itertools import islice
+
+import pytest
+from support import SHARED, needs_shared
+
+from crossview_loc import Config, Localizer, open_flight
+from crossview_loc.evaluation.run import save_run
+from crossview_loc.evaluation.truth import Truth
+
+pytestmark = needs_shared
+
+
+def every(step, name):
+    return islice(open_flight(SHARED / "flights" / name), 0, None, step)
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "share", "median_m", "worst_m"),
+    [
+        ("fengyuan", 1, 0.95, 18, 50),
+        ("ariel_120m", 3, 0.65, 11, 50),
+        ("ariel_50m", 1, 0.40, 11, 50),
+        ("seneca", 1, 0.45, 8, 50),
+        ("brighton_beach", 1, 0.45, 3, 15),
+    ],
+)
+def test_flight(tmp_path, name, step, share, median_m, worst_m):
+    folder = SHARED / "flights" / name
+    estimates = map(Localizer(folder / "map.tif").locate, every(step, name))
+    metrics = save_run(estimates, tmp_path, Config(), Truth(folder / "truth.csv"))
+    assert metrics.errors.worst_m < worst_m
+    assert metrics.share_located >= share
+    assert metrics.errors.median_m <= median_m
+    assert metrics.errors.share_within_error_m >= 0.9
+    assert metrics.median_stated_error_m < 40
+
+
+@pytest.mark.parametrize(
+    "name", ["fengyuan", "ariel_120m", "ariel_50m", "seneca", "brighton_beach"]
+)
+@pytest.mark.parametrize("other", ["imagery/distractor", "flights/brighton_beach"])
+def test_no_fix_on_a_map_of_another_place(name, other):
+    if other.endswith(name):
+        other = "flights/seneca"
+    localizer = Localizer(SHARED / other / "map.tif")
+    assert {localizer.locate(frame).status for frame in every(15, name)} == {"lost"}
