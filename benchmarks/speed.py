@@ -68,7 +68,7 @@ class DiskPeer:
 
 
 class SiftPeer:
-    """SIFT, a ratio test and a RANSAC similarity, against the whole map."""
+    """SIFT, a ratio test and a RANSAC similarity, against the whole map. It has no gate."""
 
     def __init__(self, pack, level):
         self.grid, self.sift = level.grid, cv2.SIFT.create()
@@ -81,13 +81,13 @@ class SiftPeer:
 
     def locate_m(self, image):
         keypoints, descriptors = self.sift.detectAndCompute(image, None)
-        good = [a for a, b in self.index.knnMatch(descriptors, 2) if a.distance < 0.8 * b.distance]
+        good = [a for a, b in self.index.knnMatch(descriptors, 2) if a.distance < 0.9 * b.distance]
         if len(good) < 3:
             return None
         frame_px = cv2.KeyPoint.convert(keypoints, [match.queryIdx for match in good])
         map_px = self.points_px[[match.trainIdx for match in good]]
-        model, inliers = cv2.estimateAffinePartial2D(frame_px, map_px, ransacReprojThreshold=6)
-        if model is None or inliers.sum() < 6:
+        model, _ = cv2.estimateAffinePartial2D(frame_px, map_px, ransacReprojThreshold=6)
+        if model is None:
             return None
         centre_px = model @ (image.shape[1] / 2, image.shape[0] / 2, 1)
         return project(self.grid.ground_from_pixel, centre_px[None])[0]

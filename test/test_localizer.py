@@ -9,7 +9,7 @@ import pytest
 import rasterio
 from support import miss_m
 
-from crossview_loc import Attitude, Camera, Config, Localizer, build_pack, load_config
+from crossview_loc import Attitude, Camera, Config, Frame, Localizer, build_pack, load_config
 from crossview_loc.flights.rendered import RenderedFlight
 from crossview_loc.geo.camera import rectify
 from crossview_loc.geo.pose import Pose
@@ -146,6 +146,10 @@ def test_a_straight_road_alone_gives_no_fix(raster, tmp_path):
     assert "no place" in localizer.locate(frame).reason
 
 
+def test_a_place_turned_round_needs_more_evidence():
+    assert needed_evidence(1e6, 4, 350) == needed_evidence(1e6, 4) < needed_evidence(1e6, 4, -180)
+
+
 def test_a_larger_map_needs_more_evidence():
     assert needed_evidence(1e4, 4) == needed_evidence(1e6, 4) < needed_evidence(1e8, 4)
 
@@ -184,3 +188,15 @@ def test_block_search_equals_the_direct_sum(pack, budget_bytes):
             ground = correlator.window(level, column, row, TEMPLATE_SIDE)
             direct = (templates * ground).sum(axis=(1, 2, 3)).max()
             assert scores[row, column] == pytest.approx(direct, abs=1e-3)
+
+
+def test_no_camera_or_attitude_stops_a_flight(pack, frames, rendered):
+    """Each frame is a real view with nonsense attached. It may be lost, but must not raise."""
+    random, localizer = np.random.default_rng(0), Localizer(pack)
+    for _ in range(40):
+        size_px = random.choice([64, 90, 700, 1500], 2).tolist()
+        camera = Camera.from_hfov(*size_px, random.uniform(2, 170))
+        attitude = Attitude(*random.uniform((-720, -180, -100), (720, 10, 100)).tolist())
+        image, height_agl_m = cv2.resize(frames[0].image, size_px), 10 ** random.uniform(1, 3.2)
+        estimate = localizer.locate(Frame(image, camera, height_agl_m, attitude))
+        assert estimate.reason or miss_m(estimate, rendered.truth()[0]) < 50

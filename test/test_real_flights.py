@@ -1,13 +1,16 @@
 """The shared real flights, with the default configuration. benchmarks/ runs every frame."""
 
+from dataclasses import replace
 from itertools import islice
 
 import pytest
+from holes import HoledPack
 from support import SHARED, needs_shared
 
-from crossview_loc import Config, Localizer, open_flight
+from crossview_loc import Attitude, Config, Localizer, open_flight
 from crossview_loc.evaluation.run import save_run
 from crossview_loc.evaluation.truth import Truth
+from crossview_loc.maps.cache import open_map
 
 pytestmark = needs_shared
 
@@ -46,3 +49,14 @@ def test_no_fix_on_a_map_of_another_place(name, other):
         other = "flights/seneca"
     localizer = Localizer(SHARED / other / "map.tif")
     assert {localizer.locate(frame).status for frame in every(15, name)} == {"lost"}
+
+
+@pytest.mark.parametrize("has_heading", [True, False])
+def test_the_other_end_of_a_stadium_is_no_fix(has_heading):
+    """The frame shows the west end, and the map has only the east one."""
+    pack = open_map(SHARED / "flights/fengyuan/map.tif")
+    frame = next(islice(every(1, "fengyuan"), 54, None))
+    holed = HoledPack(pack.path, frame, Localizer(pack).locate(frame).position)
+    if not has_heading:
+        frame = replace(frame, attitude=Attitude(roll_deg=0))
+    assert Localizer(holed).locate(frame).status == "lost"

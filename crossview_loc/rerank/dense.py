@@ -36,16 +36,15 @@ class DenseReranker:
     def rerank(self, frame: Frame, candidates: Sequence[Candidate]) -> Fix:
         """Accept one of the candidates for a rectified frame, or raise `NoFixError`."""
         registrations: list[Registration] = []
-        map_area_m2, bar = self._pack.manifest.area_m2, -np.inf
+        bar = -np.inf
         for candidate in candidates:
             if candidate.score < bar:
                 break
             if registration := self.register(frame, candidate):
                 registrations.append(registration)
-                needed = gate.needed_evidence(map_area_m2, registration.cell_m)
-                if registration.fix.evidence >= needed:
+                if registration.is_enough:
                     bar = max(bar, _CONTENDER_SHARE * candidate.score)
-        return gate.accept(registrations, map_area_m2)
+        return gate.accept(registrations)
 
     def register(self, frame: Frame, candidate: Candidate) -> Registration | None:
         """The pose and the evidence at one proposed place, or `None` if nothing fits there."""
@@ -100,4 +99,9 @@ class DenseReranker:
         )
         shifts = project(cell_from_image, image_px) - blocks.centres
         fix = Fix(solved, covariance_m2.tolist(), gate.evidence(blocks, shifts))
-        return Registration(fix, grid.pixel_m), float(np.percentile(np.hypot(*shifts.T), 90))
+        known_deg = frame.attitude.heading_deg
+        change_deg = 0 if known_deg is None else solved.heading_deg - known_deg
+        needed = gate.needed_evidence(self._pack.manifest.area_m2, grid.pixel_m, change_deg)
+        return Registration(fix, grid.pixel_m, needed), float(
+            np.percentile(np.hypot(*shifts.T), 90)
+        )

@@ -19,6 +19,11 @@ _CHANCE_PER_BLOCK = 0.01
 _NEEDED = 0.8
 _NEEDED_PER_DECADE = 0.1
 _SMALL_MAP_CELLS = 100_000
+# One building or pitch can have a twin, so evidence is whole only if most of the view agrees.
+_AGREEING_SHARE = 0.6
+# Symmetric places match when turned round, so overruling a recorded heading takes more.
+_HEADING_TOLERANCE_DEG = 60.0
+_AGAINST_HEADING = 2.0
 _RIVAL_SHARE = 0.7
 _SHIFTS = np.arange(-REACH_CELLS, REACH_CELLS + 1)
 
@@ -29,6 +34,11 @@ class Registration:
 
     fix: Fix
     cell_m: float
+    needed_evidence: float
+
+    @property
+    def is_enough(self) -> bool:
+        return self.fix.evidence >= self.needed_evidence
 
 
 def evidence(blocks: Blocks, expected_shifts: NDArray[np.float64]) -> float:
@@ -43,18 +53,20 @@ def evidence(blocks: Blocks, expected_shifts: NDArray[np.float64]) -> float:
         blocks.scores.max(axis=(1, 2), where=where, initial=0)
         for where in (distance_2 <= _AGREES_CELLS**2, distance_2 >= _ELSEWHERE_CELLS**2)
     )
-    return float((np.maximum(here - elsewhere, 0) - _CHANCE_PER_BLOCK).sum() / OVERLAP)
+    total = (np.maximum(here - elsewhere, 0) - _CHANCE_PER_BLOCK).sum() / OVERLAP
+    return float(total * min((here > elsewhere).mean() / _AGREEING_SHARE, 1))
 
 
-def needed_evidence(map_area_m2: float, cell_m: float) -> float:
+def needed_evidence(map_area_m2: float, cell_m: float, heading_change_deg: float = 0) -> float:
     decades = math.log10(max(map_area_m2 / cell_m**2 / _SMALL_MAP_CELLS, 1))
-    return _NEEDED + _NEEDED_PER_DECADE * decades
+    overrules = abs(math.remainder(heading_change_deg, 360)) > _HEADING_TOLERANCE_DEG
+    return (_NEEDED + _NEEDED_PER_DECADE * decades) * (_AGAINST_HEADING if overrules else 1)
 
 
-def accept(registrations: Sequence[Registration], map_area_m2: float) -> Fix:
+def accept(registrations: Sequence[Registration]) -> Fix:
     """The best fix, if it has enough evidence and no other place comes close."""
     best = max(registrations, key=lambda registration: registration.fix.evidence, default=None)
-    if best is None or best.fix.evidence < needed_evidence(map_area_m2, best.cell_m):
+    if best is None or not best.is_enough:
         raise NoFixError("no place on the map matches well enough")
     pose = best.fix.pose
     for other in (registration.fix for registration in registrations):

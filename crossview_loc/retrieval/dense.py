@@ -1,6 +1,6 @@
 """The `dense` retriever: correlate the frame's ground view with the whole map."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from crossview_loc.config import Config
 from crossview_loc.errors import NoFixError
-from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.ground_view import area_m2, footprint_m, ground_view
 from crossview_loc.geo.pose import Pose, project
@@ -30,7 +29,7 @@ _TURNS_DEG = (-15.0, 0.0, 15.0)
 _SCALES = (0.82, 1.0, 1.2)
 _PITCHES_DEG = (-90.0, -65.0, -45.0)
 # A best score this far above the next ends the search before wider guesses are tried.
-_CLEAR_LEAD = 1.5
+_CLEAR_LEAD = 1.8
 _SAME_PLACE_STEPS = 7
 
 _STEPS = np.arange(TEMPLATE_SIDE) - TEMPLATE_SIDE // 2
@@ -54,23 +53,30 @@ class DenseRetriever:
     def retrieve(self, frame: Frame) -> list[Candidate]:
         """The best distinct places for a rectified frame, best first."""
         peaks: list[_Peak] = []
-        for pitch_deg, headings_deg in _guesses(frame.attitude, self._mount_pitch_deg):
-            roll_deg = frame.attitude.roll_deg or 0.0
-            poses = [Pose(0, 0, frame.height_agl_m, h, pitch_deg, roll_deg) for h in headings_deg]
-            peaks = _distinct(peaks + self._search(frame, poses))
-            if len(peaks) > 1 and peaks[0].candidate.score > _CLEAR_LEAD * peaks[1].candidate.score:
+        for number, poses in enumerate(_guesses(frame, self._mount_pitch_deg)):
+            view_area_m2 = area_m2(footprint_m(frame.camera, poses[0]))
+            level = self._level(view_area_m2)
+            # With a heading, a glance at the next coarser level usually settles it.
+            coarser = self._pack.manifest.levels[level.index + 1 :]
+            if number == 0 and len(poses) == 1 and coarser:
+                glanced = self._search(frame, poses, coarser[0])
+                if _is_clear(glanced):
+                    return [peak.candidate for peak in glanced]
+            peaks = _distinct(peaks + self._search(frame, poses, level))
+            if _is_clear(peaks):
                 break
         return [peak.candidate for peak in peaks]
 
-    def _search(self, frame: Frame, poses: list[Pose]) -> list[_Peak]:
-        view_area_m2 = area_m2(footprint_m(frame.camera, poses[0]))
+    def _level(self, view_area_m2: float) -> Level:
         level = self._pack.level_for(view_area_m2)
         view_area_px = view_area_m2 / level.grid.pixel_m**2
         if view_area_px < VIEW_AREA_PX / 12:
             raise NoFixError("too low for this map's resolution")
         if view_area_px > VIEW_AREA_PX * 6:
             raise NoFixError("too high for this pack: rerun `crossview map` with --heights")
+        return level
 
+    def _search(self, frame: Frame, poses: list[Pose], level: Level) -> list[_Peak]:
         offsets, copies = zip(
             *(pair for pose in poses for pair in self._templates(frame, pose, level)), strict=True
         )
@@ -125,16 +131,28 @@ class DenseRetriever:
                 yield offset, template / (np.linalg.norm(template) + np.float32(1e-6))
 
 
-def _guesses(known: Attitude, mount_pitch_deg: float) -> Iterator[tuple[float, tuple[float, ...]]]:
-    """Pitches and headings to try, cheapest first. A recorded heading is only a hint."""
-    heading_deg, pitch_deg = known.heading_deg, known.pitch_deg
+def _guesses(frame: Frame, mount_pitch_deg: float) -> Iterator[list[Pose]]:
+    """Sets of attitudes to try, cheapest first. A recorded heading is only a hint."""
+    known = frame.attitude
+
+    def poses(pitch_deg: float, turns_deg: Sequence[float]) -> list[Pose]:
+        heading_deg, roll_deg = known.heading_deg or 0.0, known.roll_deg or 0.0
+        return [
+            Pose(0, 0, frame.height_agl_m, heading_deg + turn_deg, pitch_deg, roll_deg)
+            for turn_deg in turns_deg
+        ]
+
     others_deg = [pitch for pitch in _PITCHES_DEG if abs(pitch - mount_pitch_deg) > 10]
-    pitches_deg = [mount_pitch_deg, *others_deg] if pitch_deg is None else [pitch_deg]
-    if heading_deg is None:
-        yield from ((pitch, _ALL_HEADINGS_DEG) for pitch in pitches_deg)
+    pitches_deg = [mount_pitch_deg, *others_deg] if known.pitch_deg is None else [known.pitch_deg]
+    if known.heading_deg is None:
+        yield from (poses(pitch_deg, _ALL_HEADINGS_DEG) for pitch_deg in pitches_deg)
     else:
-        yield from ((pitch, (heading_deg,)) for pitch in pitches_deg)
-        yield pitches_deg[0], tuple(heading_deg + turn for turn in _ALL_HEADINGS_DEG[1:])
+        yield from (poses(pitch_deg, [0]) for pitch_deg in pitches_deg)
+        yield poses(pitches_deg[0], _ALL_HEADINGS_DEG[1:])
+
+
+def _is_clear(peaks: list[_Peak]) -> bool:
+    return len(peaks) > 1 and peaks[0].candidate.score > _CLEAR_LEAD * peaks[1].candidate.score
 
 
 def _distinct(peaks: list[_Peak]) -> list[_Peak]:
