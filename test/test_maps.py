@@ -196,3 +196,12 @@ def test_a_raster_is_cached_by_its_content(small, bands, tmp_path):
     assert open_map(shutil.copy(small, tmp_path / "renamed.tif")).path == first
     assert first.stat().st_mtime_ns == written_ns
     assert open_map(write(small, bands[:, ::-1])).path != first
+
+
+def test_a_strong_reduction_is_read_in_pieces_that_join(raster, monkeypatch):
+    with open_raster(raster) as source:
+        whole, _ = source.read(Grid(-300, 300, 4), 150, 130)
+        monkeypatch.setattr("crossview_loc.maps.raster._MAX_SOURCE_SIDE_PX", 400)
+        pieces, valid = source.read(Grid(-300, 300, 4), 150, 130)
+    assert valid.all()
+    assert np.abs(whole.astype(int) - pieces).mean() < 0.5

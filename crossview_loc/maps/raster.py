@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from crossview_loc.geo.grid import Grid
 
 # One flat frame keeps its scale to 0.1% this far out.
 MAX_SIDE_KM = 500
+_MAX_SOURCE_SIDE_PX = 4096
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
@@ -75,6 +77,17 @@ class Raster:
 
     def read(self, grid: Grid, width_px: int, height_px: int) -> tuple[Image, NDArray[np.bool_]]:
         """The picture from `grid`'s first pixel on, and where it has data."""
+        image = np.empty((height_px, width_px, 3), np.uint8)
+        valid = np.empty((height_px, width_px), np.bool_)
+        # GDAL holds all the source under a piece at once, so a strong reduction needs small ones.
+        side_px = max(1, int(_MAX_SOURCE_SIDE_PX * self.pixel_m / grid.pixel_m))
+        for row, column in product(range(0, height_px, side_px), range(0, width_px, side_px)):
+            piece = np.s_[row : row + side_px, column : column + side_px]
+            rows, columns = valid[piece].shape
+            image[piece], valid[piece] = self._warp(grid.window(column, row), columns, rows)
+        return image, valid
+
+    def _warp(self, grid: Grid, width_px: int, height_px: int) -> tuple[Image, NDArray[np.bool_]]:
         corner = grid.window(-0.5, -0.5)
         with WarpedVRT(
             self._dataset,
@@ -94,7 +107,7 @@ class Raster:
             values = self._palette.take(values[..., 0], axis=0, mode="clip")
         elif self._black_white is not None:
             values = np.interp(np.nan_to_num(values), self._black_white, (0, 255))
-        return np.broadcast_to(values, (height_px, width_px, 3)).astype(np.uint8), valid
+        return values.astype(np.uint8), valid
 
     def _place(self) -> None:
         """Set the local frame, the bounds in it and the size of a pixel on the ground."""
