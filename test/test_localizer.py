@@ -1,7 +1,7 @@
 """The whole core, on rendered frames."""
 
 import math
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import cv2
 import numpy as np
@@ -9,7 +9,7 @@ import pytest
 import rasterio
 from support import miss_m
 
-from crossview_loc import Attitude, Camera, Config, Frame, Localizer, build_pack, load_config
+from crossview_loc import Attitude, Camera, Config, Localizer, build_pack, load_config
 from crossview_loc.flights.rendered import RenderedFlight
 from crossview_loc.geo.camera import rectify
 from crossview_loc.geo.pose import Pose
@@ -190,13 +190,33 @@ def test_block_search_equals_the_direct_sum(pack, budget_bytes):
             assert scores[row, column] == pytest.approx(direct, abs=1e-3)
 
 
-def test_no_camera_or_attitude_stops_a_flight(pack, frames, rendered):
-    """Each frame is a real view with nonsense attached. It may be lost, but must not raise."""
-    random, localizer = np.random.default_rng(0), Localizer(pack)
+@pytest.mark.parametrize("pitch_deg", [-90, -60, -45])
+@pytest.mark.parametrize("mistake_deg", [-30, -20, -12, 6, 12, 20, 30])
+def test_a_wrong_pitch_is_lost_or_owned_up_to(localizer, raster, pitch_deg, mistake_deg):
+    frame, place = shoot(raster, Pose(-20, -30, 120, 25, pitch_deg, 0))
+    estimate = localizer.locate(replace(frame, attitude=Attitude(25, pitch_deg + mistake_deg, 0)))
+    assert estimate.position or abs(mistake_deg) > 6
+    assert estimate.reason or miss_m(estimate, place) <= estimate.position.error_m
+
+
+def nonsense(frame, random):
+    attitude = Attitude(*random.uniform((-720, -180, -100), (720, 10, 100)).tolist())
+    return replace(frame, attitude=attitude, height_agl_m=10 ** random.uniform(1, 3.2))
+
+
+def test_nonsense_priors_give_no_wrong_fix(localizer, frames, rendered):
+    random, place = np.random.default_rng(0), rendered.truth()[0]
+    for _ in range(40):
+        estimate = localizer.locate(nonsense(frames[0], random))
+        assert estimate.reason or miss_m(estimate, place) < 50
+
+
+def test_no_camera_stops_a_flight(localizer, frames):
+    """A false calibration can misplace the aircraft, but must not raise."""
+    random = np.random.default_rng(0)
     for _ in range(40):
         size_px = random.choice([64, 90, 700, 1500], 2).tolist()
         camera = Camera.from_hfov(*size_px, random.uniform(2, 170))
-        attitude = Attitude(*random.uniform((-720, -180, -100), (720, 10, 100)).tolist())
-        image, height_agl_m = cv2.resize(frames[0].image, size_px), 10 ** random.uniform(1, 3.2)
-        estimate = localizer.locate(Frame(image, camera, height_agl_m, attitude))
-        assert estimate.reason or miss_m(estimate, rendered.truth()[0]) < 50
+        frame = replace(frames[0], image=cv2.resize(frames[0].image, size_px), camera=camera)
+        estimate = localizer.locate(nonsense(frame, random))
+        assert estimate.reason or np.isfinite(astuple(estimate.position)[:3]).all()

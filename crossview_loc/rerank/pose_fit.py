@@ -16,10 +16,11 @@ _HEIGHT_SIGMA_SHARE = 0.25
 _LEVEL_DEG = 0.15
 # Roofs, trees and hills stand off the plane by about this share of the flight's height.
 _RELIEF_SHARE = 0.04
-_MAX_SIGMAS = 5.0
-_ITERATIONS = 5
+_MAX_SIGMAS = 4.0
+_FREE_ITERATIONS, _HELD_ITERATIONS = 4, 2
 # Steps for numerical derivatives, in the order of Pose's fields.
 _NUDGES = np.array([1e-3, 1e-3, 1e-3, 1e-3, 1e-3, 1e-3, 1e-5, 1e-5])
+_TILT, _TILT_AND_SLOPE = slice(4, 6), slice(4, 8)
 _NUDGED = np.vstack([np.zeros(8), np.diag(_NUDGES)])
 
 
@@ -68,20 +69,29 @@ def fit_pose(
     ranges_m = np.hypot(*(ground_m - state[:2]).T)
     tolerances_m = np.hypot(tolerance_m, _RELIEF_SHARE * ranges_m)[:, None]
     spread = 0.5
-    for iteration in range(_ITERATIONS):
+    # The matches are chosen with the tilt free, or a wrong prior would keep those that suit it.
+    free_weight = prior.weight.copy()
+    free_weight[_TILT] = 1 / _UNKNOWN_TILT_SIGMA_DEG
+    for iteration in range(_FREE_ITERATIONS + _HELD_ITERATIONS):
         homographies = [Pose(*row).image_from_ground(camera) for row in (state + _NUDGED).tolist()]
         predicted_m = project(np.linalg.inv(homographies), image_px)
         residuals_m = ground_m - predicted_m[0]
-        if iteration > 0:
+        if 0 < iteration <= _FREE_ITERATIONS:
             squares = np.square(residuals_m / tolerances_m).sum(axis=1)
             weights = np.maximum(1 - squares / 3**2, 0) ** 2
             # Four imagined residuals keep a few lucky matches from claiming a perfect fit.
             spread = np.sqrt((weights @ squares + 4) / (2 * weights.sum() + 4))
         scale = np.sqrt(weights / overlap)[:, None] / (spread * tolerances_m)
         jacobian = ((predicted_m[1:] - predicted_m[0]) * scale).reshape(8, -1) / _NUDGES[:, None]
-        covariance = np.linalg.inv(jacobian @ jacobian.T + np.diag(prior.weight**2 + 1e-9))
-        pull = jacobian @ (residuals_m * scale).ravel() + prior.weight**2 * (prior.mean - state)
+        information = (free_weight if iteration < _FREE_ITERATIONS else prior.weight) ** 2
+        covariance = np.linalg.inv(jacobian @ jacobian.T + np.diag(information + 1e-9))
+        pull = jacobian @ (residuals_m * scale).ravel() + information * (prior.mean - state)
         state += covariance @ pull
-        if not (state[2] > 0 and (np.abs(state - prior.mean) * prior.weight < _MAX_SIGMAS).all()):
-            raise NoFixError("the pose that fits is far from the known height or tilt")
-    return Pose(*state.tolist()), covariance[:2, :2].astype(np.float64)
+        if not (state[2] > 0 and np.isfinite(state).all()):
+            raise NoFixError("no pose fits the matches")
+    sigmas = np.abs(state - prior.mean) * prior.weight
+    if sigmas.max() > _MAX_SIGMAS:
+        raise NoFixError("the pose that fits is far from the known height or tilt")
+    # When the view contradicts the known tilt, that prior is worth less than it claimed.
+    strain = np.square(sigmas[_TILT_AND_SLOPE]).sum()
+    return Pose(*state.tolist()), covariance[:2, :2] * max(1.0, float(strain))
