@@ -1,4 +1,4 @@
-"""The decision to accept a fix. See docs/method.md for how its figures were measured."""
+"""The decision to accept a fix. docs/method.md gives the reasons for its values."""
 
 import math
 from collections.abc import Sequence
