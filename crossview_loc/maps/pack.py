@@ -114,9 +114,9 @@ class MapPack(Tiles):
         if not path.is_file():
             raise CrossviewError(f"there is no map pack at {path}: make one with `crossview map`")
         try:
-            with path.open("rb") as file:
-                self._memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            super().__init__(zipfile.ZipFile(cast("IO[bytes]", self._memory)), path)
+            super().__init__(zipfile.ZipFile(path), path)
+            file = cast("IO[bytes]", self._archive.fp)
+            self._memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             text = self.read(MANIFEST)
             if (version := _Version.model_validate_json(text).format_version) > FORMAT_VERSION:
                 raise CrossviewError(
