@@ -116,7 +116,6 @@ class System:
                 kind = message_class(message.__msgtype__)
                 self.publishers[topic] = self.node.create_publisher(kind, topic, qos)
         self.wait(lambda: all(p.get_subscription_count() for p in self.publishers.values()))
-        self.wait(lambda: self.node.count_subscribers("/crossview/internal/proposal"))
         self.wait_to_hear("no frames come")
         count = len(self.diagnoses())
         self.wait(lambda: len(self.diagnoses()) > count + 2)  # A second for discovery to settle.
@@ -139,8 +138,11 @@ class System:
 
     def close(self):
         for process in self.processes.values():
-            process.kill()
-            process.communicate()
+            # Not killed: Fast DDS would leave its shared memory behind, to trip a later test.
+            process.send_signal(signal.SIGCONT)
+            process.terminate()
+        for name, process in self.processes.items():
+            print(name, process.communicate(timeout=60)[1], process.returncode)
         self.node.destroy_node()
         self.context.shutdown()
 
@@ -230,6 +232,16 @@ def test_a_replayed_bag_gives_the_folders_fixes(
     assert_same_fixes(read_track(tmp_path / "crossview_run"), folder_track)
     assert evaluate(tmp_path / "crossview_run", bag).errors.worst_m < 4
     assert '"scored": 6' in (tmp_path / "crossview_run" / "metrics.json").read_text()
+
+
+def test_the_first_frame_waits_for_a_late_stage(system, pack, frames):
+    records = list(JAZZY.flight(frames[:1]))
+    system.start(["retrieval", "navigation"], {"map": pack.path, **TOPICS})
+    system.connect(records, 5)
+    system.publish(records)
+    system.start(["rerank"], {"map": pack.path})
+    system.wait(lambda: system.heard["fix"])
+    assert system.heard["fix"][0].status.status == 0
 
 
 def test_wrong_topics_are_named(system, pack):

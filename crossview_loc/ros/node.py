@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -21,6 +22,7 @@ from crossview_loc.maps.pack import MapPack
 
 # Parameters that are not settings of the core. All nodes accept all, so that one file serves.
 _NODE_DEFAULTS = {"map": "", "bag": "", "gnss": "", "output": "crossview_run", "rate": 1.0}
+_CONNECT_S = 10.0
 
 
 class CrossviewNode(Node):  # type: ignore[misc]
@@ -39,6 +41,7 @@ class CrossviewNode(Node):  # type: ignore[misc]
         self.add_on_set_parameters_callback(_refuse_change)
         self.stopping = threading.Event()
         self.failure: Exception | None = None
+        self._connect_by_s = 0.0
         self._threads: list[threading.Thread] = []
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
 
@@ -57,6 +60,14 @@ class CrossviewNode(Node):  # type: ignore[misc]
         array = DiagnosticArray(status=[status])
         array.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(array)
+
+    def hand_over(self, publisher: Any, message: Any) -> None:
+        """Publish to the next stage, which at the start may not be connected yet."""
+        self._connect_by_s = self._connect_by_s or time.monotonic() + _CONNECT_S
+        while not publisher.get_subscription_count() and time.monotonic() < self._connect_by_s:
+            if self.stopping.wait(0.05):
+                return
+        publisher.publish(message)
 
     def in_background(self, work: Callable[[], None]) -> None:
         """Run `work` beside the callbacks. The node stops when it returns or fails."""

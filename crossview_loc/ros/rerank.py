@@ -30,7 +30,7 @@ class RerankNode(CrossviewNode):
                 verdict.fix = self._reranker.rerank(frame, proposal.candidates)
             except NoFixError as reason:
                 verdict.reason = str(reason)
-        self._verdicts.publish(verdict.to_message())
+        self.hand_over(self._verdicts, verdict.to_message())
 
         if frame and proposal.candidates and self._pictures.get_subscription_count():
             pose = (verdict.fix or proposal.candidates[0]).pose

@@ -57,7 +57,7 @@ class RetrievalNode(CrossviewNode):
             proposal.frame = PackedFrame.of(frame)
         except NoFixError as reason:
             proposal.reason = str(reason)
-        self._proposals.publish(proposal.to_message())
+        self.hand_over(self._proposals, proposal.to_message())
         header = outputs.header(proposal.stamp_ns, self.config.global_frame_id)
         self._candidates.publish(outputs.pose_array(header, proposal.candidates, self.config.mount))
 
