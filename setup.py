@@ -4,6 +4,15 @@ from setuptools import find_packages, setup
 
 NAME = "crossview_loc"
 
+TRAIN = [
+    "kornia>=0.10",
+    "onnxscript>=0.7",
+    "tensorboard>=2.22",
+    "timm>=1.1",
+    "torch>=2.16",
+    "transformers>=5.27",
+]
+
 
 def files(folder: str) -> list[str]:
     return [str(path) for path in Path(folder).iterdir() if path.is_file()]
@@ -26,6 +35,7 @@ setup(
     ],
     install_requires=[
         "affine>=3",
+        "faiss-cpu>=1.16",
         "filelock>=4.7",
         "huggingface-hub>=2.9",
         "numpy>=2.6",
@@ -43,6 +53,6 @@ setup(
         "scipy>=1.18",
         "tqdm>=4.70",
     ],
-    extras_require={"test": ["hypothesis", "pytest"]},
+    extras_require={"train": TRAIN, "test": [*TRAIN, "hypothesis", "pytest"]},
     entry_points={"console_scripts": [f"crossview = {NAME}.cli.main:main"]},
 )

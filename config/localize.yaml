@@ -3,7 +3,9 @@
 /**:
   ros__parameters:
     method: dense
-    rerank: dense
+    rerank: auto
+    model_folder: ""
+    multi_query: 3
     threads: 0
     search_memory_mb: 400
     hfov_deg: 0.0

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from crossview_loc.maps.build import build_pack
     from crossview_loc.offline import localize
     from crossview_loc.records import Estimate, Frame
+    from crossview_loc.training.commands import benchmark as benchmark
+    from crossview_loc.training.commands import train as train
+    from crossview_loc.training.export import export as export
 
 __all__ = [
     "Attitude",
@@ -44,6 +47,10 @@ _MODULES = {
     "load_config": "config",
     "localize": "offline",
     "open_flight": "flights",
+    # These need torch, so `import *` leaves them out.
+    "benchmark": "training.commands",
+    "export": "training.export",
+    "train": "training.commands",
 }
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -46,8 +46,10 @@ class Topics(_Group):
 
 
 class Config(_Group):
-    method: Literal["dense"] = "dense"
-    rerank: Literal["dense"] = "dense"
+    method: Literal["dense", "atrpf", "rgbd_ema"] = "dense"
+    rerank: Literal["auto", "dense", "superglue", "lightglue", "sift", "orb", "loftr"] = "auto"
+    model_folder: str = ""
+    multi_query: int = Field(default=3, ge=1, le=100)
     threads: int = Field(default=0, ge=0, le=256)
     search_memory_mb: int = Field(default=400, ge=0)
     hfov_deg: float = Field(default=0.0, ge=0, le=170)
@@ -56,6 +58,12 @@ class Config(_Group):
     accuracy: Accuracy = Accuracy()
     mount: Mount = Mount()
     topics: Topics = Topics()
+
+    @property
+    def reranker(self) -> str:
+        if self.rerank != "auto":
+            return self.rerank
+        return "dense" if self.method == "dense" else "superglue"
 
     @property
     def workers(self) -> int:
@@ -81,18 +89,23 @@ def load_config(path: str | Path | None = None, overrides: Mapping[str, Any] = {
             for name, value in flatten(document).items()
         }
     settings |= overrides
+    return validated(Config, settings, flatten(Config().model_dump()))
 
-    known = flatten(Config().model_dump())
+
+def validated[T: BaseModel](
+    kind: type[T], settings: Mapping[str, Any], known: Collection[str]
+) -> T:
+    """Settings under dotted names as a `kind`, or an error that names the first fault."""
     nested: dict[str, Any] = {}
     for name, value in settings.items():
         if name not in known:
-            close = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
+            close = difflib.get_close_matches(name, list(known), n=1, cutoff=0.5)
             cure = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
             raise CrossviewError(f"unknown setting {name}: {cure}")
         group, _, leaf = name.rpartition(".")
         (nested.setdefault(group, {}) if group else nested)[leaf] = value
     try:
-        return Config.model_validate(nested)
+        return kind.model_validate(nested)
     except ValidationError as error:
         fault = error.errors()[0]
         name = ".".join(map(str, fault["loc"]))

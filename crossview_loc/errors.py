@@ -1,5 +1,8 @@
 """The two expected failures: one stops a command, the other costs a single frame."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class CrossviewError(Exception):
     """Bad input or setup. The message is one line that names the cause and the cure."""
@@ -7,6 +10,17 @@ class CrossviewError(Exception):
 
 class NoFixError(Exception):
     """This frame gives no position. The message is a short reason, fit for counting."""
+
+
+@contextmanager
+def needs_training_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CrossviewError(
+            f"this needs {error.name}, which flying does not: run `pip install '.[train]'` in the "
+            "crossview_loc folder"
+        ) from error
 
 
 def one_line(error: CrossviewError | OSError) -> str:

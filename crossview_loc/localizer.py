@@ -9,8 +9,7 @@ from crossview_loc.maps.cache import open_map
 from crossview_loc.maps.pack import MapPack
 from crossview_loc.navigation.navigator import Navigator
 from crossview_loc.records import BadFrame, Estimate, Frame
-from crossview_loc.rerank.dense import DenseReranker
-from crossview_loc.retrieval.dense import DenseRetriever
+from crossview_loc.stages import make_reranker, make_retriever
 
 
 class Localizer:
@@ -18,10 +17,10 @@ class Localizer:
 
     def __init__(self, map: MapPack | str | Path, config: Config | None = None) -> None:
         config = config or Config()
-        self.pack = map if isinstance(map, MapPack) else open_map(map)
+        self.pack = map if isinstance(map, MapPack) else open_map(map, method=config.method)
         self._intake = Intake()
-        self._retriever = DenseRetriever(self.pack, config)
-        self._reranker = DenseReranker(self.pack, config)
+        self._retriever = make_retriever(self.pack, config)
+        self._reranker = make_reranker(self.pack, config)
         self._navigator = Navigator(self.pack.frame, config)
 
     def locate(self, frame: Frame | BadFrame) -> Estimate:

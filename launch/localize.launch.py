@@ -15,8 +15,9 @@ CONFIG = Path(get_package_share_directory(PACKAGE)) / "config"
 
 # Argument: the parameter that it overrides when given, and its description.
 SETTINGS = {
-    "method": ("method", "Retriever"),
-    "rerank": ("rerank", "Re-ranker"),
+    "method": ("method", "Retriever: dense, atrpf or rgbd_ema"),
+    "rerank": ("rerank", "Re-ranker: dense, superglue, lightglue, sift, orb or loftr"),
+    "model_folder": ("model_folder", "Where `crossview export` put SuperGlue and the like"),
     "image": ("topics.image", "Image or CompressedImage topic"),
     "camera_info": ("topics.camera_info", "CameraInfo topic; by default beside the image"),
     "attitude": ("topics.attitude", "Imu or QuaternionStamped topic"),
@@ -25,6 +26,7 @@ SETTINGS = {
 # Argument: its default, and its description.
 OPTIONS = {
     "map": (None, "A .cvmap pack, or a raster to pack on first use"),
+    "model": ("", "The trained encoder, if the map is a raster and the method needs one"),
     "params_file": (str(CONFIG / "localize.yaml"), "Parameters for all the nodes"),
     "namespace": ("", "Namespace of the nodes and their topics"),
     "use_sim_time": ("false", "Follow /clock"),
@@ -76,7 +78,8 @@ def nodes(context):
 
     respawn = given["use_respawn"].lower() == "true"
     stages = ("retrieval", "rerank", "navigation")
-    actions = [node(name, {"map": given["map"]}, {}, respawn) for name in stages]
+    map_texts = {name: given[name] for name in ("map", "model") if given[name]}
+    actions = [node(name, map_texts, {}, respawn) for name in stages]
     if given["bag"]:
         own_texts = {name: given[name] for name in ("bag", "gnss", "output") if given[name]}
         actions.append(node("replay", own_texts, {"rate": float(given["rate"])}, False))

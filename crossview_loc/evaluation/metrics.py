@@ -71,7 +71,7 @@ def measure(track: Sequence[TrackRow], truth: Truth | None) -> Metrics:
 
 
 def _errors(track: Sequence[TrackRow], truth: Truth) -> Errors | None:
-    known = [(row, place) for row in track if (place := truth.at(row))]
+    known = [(row, place) for row in track if (place := truth.at(row.name, row.time_s))]
     if track and not known:
         raise CrossviewError(
             f"{truth.path} shares no file name or time with the track: give this flight's truth"

@@ -25,7 +25,9 @@ def draw_track(pack: MapPack, track: Sequence[TrackRow], truth: Truth, title: st
         ground_m = np.array([pack.frame.to_east_north_m(*place)])
         return [round(value) for value in project(level.grid.pixel_from_ground, ground_m)[0]]
 
-    path_px = np.array([pixel(place) for row in track if (place := truth.at(row))], np.int32)
+    path_px = np.array(
+        [pixel(place) for row in track if (place := truth.at(row.name, row.time_s))], np.int32
+    )
     cv2.polylines(image, [path_px], False, _TRUTH_RGB, 2, cv2.LINE_AA)
     for row in track:
         if row.lat_lon_deg and row.error_m:

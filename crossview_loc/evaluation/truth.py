@@ -5,7 +5,6 @@ import math
 from pathlib import Path, PureWindowsPath
 
 from crossview_loc.errors import CrossviewError
-from crossview_loc.evaluation.track import TrackRow
 from crossview_loc.flights import is_bag
 from crossview_loc.tables import read_table
 
@@ -34,11 +33,11 @@ class Truth:
             )
         self._by_time.sort()
 
-    def at(self, row: TrackRow) -> LatLon | None:
-        for name in (row.name, PureWindowsPath(row.name).name):
+    def at(self, file: str, time_s: float | None) -> LatLon | None:
+        for name in (file, PureWindowsPath(file).name):
             if name in self._by_name:
                 return self._by_name[name]
-        if (time_s := row.time_s) is None or not self._by_time:
+        if time_s is None or not self._by_time:
             return None
         index = bisect.bisect(self._by_time, time_s, key=lambda sample: sample[0])
         around = self._by_time[max(index - 1, 0) : index + 1]

@@ -20,6 +20,10 @@ def is_bag(path: Path) -> bool:
     return path.suffix in {".mcap", ".db3"} or (path / "metadata.yaml").is_file()
 
 
+def is_flight(path: Path) -> bool:
+    return is_bag(path) or _table(path).is_file()
+
+
 def open_flight(path: str | Path, config: Config | None = None) -> Flight:
     """A frame folder or a ROS 2 bag, told apart by what is at `path`."""
     path, config = Path(path), config or Config()
@@ -29,9 +33,12 @@ def open_flight(path: str | Path, config: Config | None = None) -> Flight:
         from crossview_loc.flights.bag import BagFlight  # Folders need not wait for rosbags.
 
         return BagFlight(path, config)
-    table = path if path.suffix.lower() == ".csv" else path / FRAMES_TABLE
-    if not table.is_file():
+    if not is_flight(path):
         raise CrossviewError(
             f"{path} is not a flight: give a folder with {FRAMES_TABLE}, or a ROS 2 bag"
         )
-    return FolderFlight(table, config)
+    return FolderFlight(_table(path), config)
+
+
+def _table(path: Path) -> Path:
+    return path if path.suffix.lower() == ".csv" else path / FRAMES_TABLE

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from crossview_loc.config import Config
 from crossview_loc.errors import CrossviewError, NoFixError
-from crossview_loc.flights.images import decode_image
+from crossview_loc.flights.images import read_image
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Camera
 from crossview_loc.records import BadFrame, Frame
@@ -63,10 +63,8 @@ class FolderFlight:
 
     def _load(self, entry: _Entry) -> Frame | BadFrame:
         try:
-            image = decode_image(self._path(entry.name).read_bytes())
+            image = read_image(self._path(entry.name))
             camera = Camera.from_hfov(image.shape[1], image.shape[0], entry.hfov_deg)
-        except (OSError, ValueError):
-            return BadFrame(entry.name, entry.time_s, "image file is missing or unreadable")
         except (NoFixError, CrossviewError) as reason:
             return BadFrame(entry.name, entry.time_s, str(reason))
         height_agl_m = math.nan if entry.height_agl_m is None else entry.height_agl_m

@@ -1,6 +1,7 @@
 """Decoding JPEG, PNG and their like."""
 
 from collections.abc import Buffer
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -17,3 +18,10 @@ def decode_image(data: Buffer) -> Image:
     if image is None:
         raise NoFixError("corrupt image")
     return np.asarray(image, np.uint8)
+
+
+def read_image(path: Path) -> Image:
+    try:
+        return decode_image(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise NoFixError("image file is missing or unreadable") from error

@@ -27,6 +27,10 @@ class GroundView:
     grid: Grid
     corner_px: tuple[int, int]  # Where it starts on the grid that it was drawn on.
 
+    @property
+    def rgba(self) -> Image:
+        return np.dstack([self.image, self.seen * np.uint8(255)])
+
 
 def footprint_m(camera: Camera, pose: Pose, pixel_m: float = 0) -> NDArray[np.float64]:
     """The convex outline, (n, 2) east and north, of the usable ground in view."""
@@ -45,6 +49,18 @@ def area_m2(outline_m: NDArray[np.float64]) -> float:
     return cv2.contourArea((outline_m - outline_m[0]).astype(np.float32))
 
 
+def centroid_m(outline_m: NDArray[np.float64]) -> NDArray[np.float64]:
+    moments = cv2.moments((outline_m - outline_m[0]).astype(np.float32))
+    return outline_m[0] + np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1e-9)
+
+
+def overlap(outline_a_m: NDArray[np.float64], outline_b_m: NDArray[np.float64]) -> float:
+    """The intersection over union of two convex outlines."""
+    a, b = ((outline - outline_a_m[0]).astype(np.float32) for outline in (outline_a_m, outline_b_m))
+    shared_m2 = cv2.intersectConvexConvex(a, b)[0]
+    return shared_m2 / (cv2.contourArea(a) + cv2.contourArea(b) - shared_m2)
+
+
 def ground_view(image: Image, camera: Camera, pose: Pose, grid: Grid, align_px: int) -> GroundView:
     """Draw a pinhole image on a window of `grid` whose corner is a multiple of `align_px`."""
     outline_m = footprint_m(camera, pose, grid.pixel_m)
@@ -55,20 +71,54 @@ def ground_view(image: Image, camera: Camera, pose: Pose, grid: Grid, align_px: 
     width_px, height_px = np.maximum(np.ceil(high_px - excess_px - corner_px), 1).astype(int)
     column, row = corner_px.tolist()
     window = grid.window(column, row)
+    view, seen = _draw(image, camera, pose, outline_m, window, (width_px, height_px))
+    return GroundView(view, seen, window, (column, row))
 
+
+def square_view(
+    image: Image, camera: Camera, pose: Pose, pixel_m: float, side_px: int
+) -> GroundView:
+    """Draw a pinhole image on a square about the middle of the ground that it shows."""
+    outline_m = footprint_m(camera, pose, pixel_m)
+    window = square_about(centroid_m(outline_m), pixel_m, side_px)
+    view, seen = _draw(image, camera, pose, outline_m, window, (side_px, side_px))
+    return GroundView(view, seen, window, (0, 0))
+
+
+def square_about(centre_m: NDArray[np.float64], pixel_m: float, side_px: int) -> Grid:
+    east_m, north_m = centre_m.tolist()
+    return Grid(east_m, north_m, pixel_m).window((1 - side_px) / 2, (1 - side_px) / 2)
+
+
+def mask_of(
+    outline_m: NDArray[np.float64], window: Grid, size_px: tuple[int, int]
+) -> NDArray[np.bool_]:
+    mask = np.zeros(size_px[::-1], np.uint8)
+    outline_px = project(window.pixel_from_ground, outline_m)
+    cv2.fillConvexPoly(mask, np.round(outline_px).astype(np.int32), 1)
+    return mask.view(np.bool_)
+
+
+def _draw(
+    image: Image,
+    camera: Camera,
+    pose: Pose,
+    outline_m: NDArray[np.float64],
+    window: Grid,
+    size_px: tuple[int, int],
+) -> tuple[Image, NDArray[np.bool_]]:
     # Average first, or the warp would alias.
     image_area_px = area_m2(project(pose.image_from_ground(camera), outline_m))
-    image, camera = shrink(image, camera, np.sqrt(image_area_px / area_m2(outline_px)) / 1.3)
+    view_area_px = area_m2(project(window.pixel_from_ground, outline_m))
+    image, camera = shrink(image, camera, np.sqrt(image_area_px / view_area_px) / 1.3)
     view = cv2.warpPerspective(
         image,
         pose.image_from_ground(camera) @ window.ground_from_pixel,
-        (width_px, height_px),
+        size_px,
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderMode=cv2.BORDER_REPLICATE,
     )
-    seen = np.zeros((height_px, width_px), np.uint8)
-    cv2.fillConvexPoly(seen, np.round(outline_px - corner_px).astype(np.int32), 1)
-    return GroundView(np.asarray(view, np.uint8), seen.view(np.bool_), window, (column, row))
+    return np.asarray(view, np.uint8), mask_of(outline_m, window, size_px)
 
 
 def _clip(polygon: NDArray[np.float64], line: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -16,6 +16,7 @@ from crossview_loc.files import atomic_write
 from crossview_loc.geo.camera import Image
 from crossview_loc.geo.grid import Grid
 from crossview_loc.maps import pack
+from crossview_loc.maps.encoders import encoder_graph
 from crossview_loc.maps.pack import TILE_PX, Level, Manifest, MapPack, Tiles
 from crossview_loc.maps.raster import Raster, open_raster
 from crossview_loc.runtime import resnet
@@ -36,8 +37,12 @@ def build_pack(
     heights_agl_m: tuple[float, float] | None = None,
     model: str | Path | None = None,
     progress: bool = False,
+    method: str = "dense",
 ) -> MapPack:
-    """Pack the raster `source` for flight between two heights, and open the result."""
+    """Pack the raster `source` for flight between two heights, and open the result.
+
+    `model` is the `method`'s. A pack for another method serves `dense` too.
+    """
     source, output = Path(source), Path(output)
     heights_agl_m = heights_agl_m or DEFAULT_HEIGHTS_AGL_M
     if output.suffix.lower() != pack.SUFFIX or output.is_dir():
@@ -46,7 +51,9 @@ def build_pack(
         )
     with open_raster(source) as raster:
         levels = _plan_levels(raster, *heights_agl_m)
-        weights = resnet.load_weights(model)
+        encoder = None if method == "dense" else encoder_graph(model, method)[0]
+        dense_model = None if encoder else model
+        weights = resnet.load_weights(dense_model)
         raw_network = Network(resnet.descriptor_graph(weights), available_cores())
         jobs = [(level, *place) for level in levels for place in level.tiles()]
         with (
@@ -79,17 +86,23 @@ def build_pack(
                     archive.writestr(level.member("dense.i8", column, row), cells.tobytes())
                 bar.update()
 
+            index_card = None
+            if encoder:
+                from crossview_loc.maps.tile_index import write_index  # `dense` needs no FAISS.
+
+                index_card = write_index(archive, tiles, levels, encoder, progress)
             manifest = Manifest(
                 format_version=pack.FORMAT_VERSION,
                 source=source.name,
-                model=resnet.DEFAULT_MODEL if model is None else Path(model).name,
+                model=resnet.DEFAULT_MODEL if dense_model is None else Path(dense_model).name,
                 origin_lat_deg=raster.frame.origin_lat_deg,
                 origin_lon_deg=raster.frame.origin_lon_deg,
                 heights_agl_m=heights_agl_m,
                 area_m2=area_m2,
                 levels=levels,
+                tile_index=index_card,
             )
-            archive.writestr(pack.MANIFEST, manifest.model_dump_json(indent=1))
+            archive.writestr(pack.MANIFEST, manifest.model_dump_json(indent=1, exclude_none=True))
     return MapPack(output)
 
 

@@ -1,34 +1,72 @@
 """Opening a map: a pack as it is, or a raster that is packed on first use."""
 
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from crossview_loc.errors import CrossviewError
+from crossview_loc.maps.encoders import encoder_graph
 from crossview_loc.maps.pack import FORMAT_VERSION, SUFFIX, MapPack
+from crossview_loc.runtime.models import sha256
 
 
-def open_map(path: str | Path, model: str | Path | None = None, progress: bool = False) -> MapPack:
+def open_map(
+    path: str | Path, model: str | Path | None = None, progress: bool = False, method: str = "dense"
+) -> MapPack:
     path = Path(path)
     if path.suffix.lower() == SUFFIX:
-        return MapPack(path)
+        pack = MapPack(path)
+        if method != "dense":
+            _check_encoder(pack, model, method)
+        return pack
     # An aircraft that flies from a pack never pays for these imports.
     from crossview_loc.maps.build import build_pack
     from crossview_loc.maps.raster import open_raster
-    from crossview_loc.runtime.resnet import weights_path
+    from crossview_loc.runtime.resnet import resnet_path
 
     digest = hashlib.sha256(f"format {FORMAT_VERSION}".encode())
     with open_raster(path) as raster:
         # Sidecars and a mosaic's members shape the map as much as the file itself.
-        files = [*raster.files, *([] if model is None else [weights_path(model)])]
-    for name in files:
-        with name.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    folder = user_cache_path("crossview_loc", ensure_exists=True)
-    cached = folder / f"{digest.hexdigest()[:32]}{SUFFIX}"
+        hashes = [sha256(name) for name in raster.files]
+    if method != "dense":
+        hashes.append(encoder_graph(model, method)[1].weights_sha256)
+    elif model is not None:
+        hashes.append(sha256(resnet_path(model)))
+    digest.update(bytes.fromhex("".join(hashes)))
+    return _cached(
+        digest.hexdigest(), lambda to: build_pack(path, to, None, model, progress, method)
+    )
+
+
+def open_placed_image(
+    image: Path, bounds_deg: tuple[float, float, float, float], heights_agl_m: tuple[float, float]
+) -> MapPack:
+    """A pack of a north-up image that only its west, south, east and north edges place."""
+    from crossview_loc.maps.build import build_pack
+    from crossview_loc.maps.raster import placed
+
+    def build(to: Path) -> MapPack:
+        with placed(image, bounds_deg) as raster:
+            return build_pack(raster, to, heights_agl_m)
+
+    key = f"format {FORMAT_VERSION} {sha256(image)} {bounds_deg} {heights_agl_m}"
+    return _cached(hashlib.sha256(key.encode()).hexdigest(), build)
+
+
+def _cached(key: str, build: Callable[[Path], MapPack]) -> MapPack:
+    cached = user_cache_path("crossview_loc", ensure_exists=True) / f"{key[:32]}{SUFFIX}"
     # Several nodes open the same raster at once; one packs it.
     with FileLock(cached.with_suffix(".lock")):
-        if cached.exists():
-            return MapPack(cached)
-        return build_pack(path, cached, model=model, progress=progress)
+        return MapPack(cached) if cached.exists() else build(cached)
+
+
+def _check_encoder(pack: MapPack, model: str | Path | None, method: str) -> None:
+    packed = pack.index_card(method).encoder.weights_sha256
+    if model is not None and (given := encoder_graph(model, method)[1].weights_sha256) != packed:
+        raise CrossviewError(
+            f"{pack.path} was made with encoder {packed[:8]}, and {model} ({given[:8]}) was "
+            "expected: rerun `crossview map` with it, or leave it out to use the pack's"
+        )

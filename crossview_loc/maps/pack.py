@@ -1,5 +1,6 @@
 """The map pack: imagery, descriptors and their network in one file. See docs/pack-format.md."""
 
+import functools
 import mmap
 import zipfile
 from collections.abc import Callable, Iterator
@@ -13,10 +14,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 
 from crossview_loc.errors import CrossviewError
-from crossview_loc.geo.camera import Image
+from crossview_loc.geo.camera import Camera, Image
 from crossview_loc.geo.geodesy import LocalFrame
 from crossview_loc.geo.grid import Grid
+from crossview_loc.geo.ground_view import area_m2, footprint_m
+from crossview_loc.geo.pose import Pose
 from crossview_loc.runtime.descriptor import CELL_PX, CHANNELS, Cells
+from crossview_loc.runtime.encoder import EncoderCard
 from crossview_loc.runtime.network import Network
 
 FORMAT_VERSION = 1
@@ -60,6 +64,13 @@ class _Version(BaseModel):
     format_version: int
 
 
+class IndexCard(BaseModel):
+    """What made the pack's tile index, and the mean grey level of its tiles."""
+
+    encoder: EncoderCard
+    brightness: float
+
+
 class Manifest(_Version):
     source: str
     model: str
@@ -68,14 +79,16 @@ class Manifest(_Version):
     heights_agl_m: tuple[float, float]
     area_m2: float
     levels: list[Level] = Field(min_length=1)
+    tile_index: IndexCard | None = None
 
 
 class Tiles:
     """Windows onto the tiles of an archive, which may still be open for writing."""
 
-    def __init__(self, archive: zipfile.ZipFile, path: Path) -> None:
+    def __init__(self, archive: zipfile.ZipFile, path: Path, kept_pictures: int = 6) -> None:
         self.path = path
         self._archive = archive
+        self._pixels = functools.lru_cache(kept_pictures)(self._read_pixels)
 
     def has(self, member: str) -> bool:
         return member in self._archive.NameToInfo
@@ -90,17 +103,24 @@ class Tiles:
         self, level: Level, column: int, row: int, width: int, height: int
     ) -> tuple[Image, NDArray[np.bool_]]:
         """RGB pixels of any window, and where the map has data."""
+        pixels = self.rgba(level, column, row, width, height)
+        return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), np.uint8), pixels[..., 3] > 0
+
+    def rgba(self, level: Level, column: int, row: int, width: int, height: int) -> Image:
+        """The same as one array, whose alpha is zero where the map has no data."""
 
         def tile(*place: int) -> Image | None:
-            if not self.has(member := level.member("image.jpg", *place)):
-                return None
-            pixels = cv2.cvtColor(self._decode(member, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGBA)
-            if self.has(member := level.member("mask.png", *place)):
-                pixels[..., 3] = self._decode(member, cv2.IMREAD_GRAYSCALE)
-            return np.asarray(pixels, np.uint8)
+            has_data = self.has(level.member("image.jpg", *place))
+            return self._pixels(level, *place) if has_data else None
 
-        pixels = _mosaic(np.zeros((height, width, 4), np.uint8), column, row, TILE_PX, tile)
-        return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), np.uint8), pixels[..., 3] > 0
+        return _mosaic(np.zeros((height, width, 4), np.uint8), column, row, TILE_PX, tile)
+
+    def _read_pixels(self, level: Level, column: int, row: int) -> Image:
+        bgr = self._decode(level.member("image.jpg", column, row), cv2.IMREAD_COLOR)
+        pixels = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGBA), np.uint8)
+        if self.has(member := level.member("mask.png", column, row)):
+            pixels[..., 3] = self._decode(member, cv2.IMREAD_GRAYSCALE)
+        return pixels
 
     def _decode(self, member: str, flags: int) -> Image:
         return np.asarray(cv2.imdecode(np.frombuffer(self.read(member), np.uint8), flags))
@@ -109,12 +129,12 @@ class Tiles:
 class MapPack(Tiles):
     """An open `.cvmap` file."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, kept_pictures: int = 6) -> None:
         path = Path(path)
         if not path.is_file():
             raise CrossviewError(f"there is no map pack at {path}: make one with `crossview map`")
         try:
-            super().__init__(zipfile.ZipFile(path), path)
+            super().__init__(zipfile.ZipFile(path), path, kept_pictures)
             file = cast("IO[bytes]", self._archive.fp)
             self._memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             text = self.read(MANIFEST)
@@ -136,8 +156,19 @@ class MapPack(Tiles):
             self._networks[threads] = Network(self.read(NETWORK), threads)
         return self._networks[threads]
 
-    def level_for(self, view_area_m2: float) -> Level:
-        """The level at which a view of this much ground has the best size."""
+    def index_card(self, method: str) -> IndexCard:
+        card = self.manifest.tile_index
+        if card is None or card.encoder.method != method:
+            held = "no tile index" if card is None else f"the tile index of {card.encoder.method}"
+            raise CrossviewError(
+                f"{self.path} has {held}, and {method} was expected: rerun `crossview map` with "
+                f"--method {method} --model MODEL"
+            )
+        return card
+
+    def level_for(self, camera: Camera, pose: Pose) -> Level:
+        """The level at which the ground in view has the best size."""
+        view_area_m2 = area_m2(footprint_m(camera, pose))
         return min(
             self.manifest.levels,
             key=lambda level: abs(np.log(view_area_m2 / level.grid.pixel_m**2 / VIEW_AREA_PX)),

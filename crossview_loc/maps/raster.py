@@ -1,5 +1,6 @@
 """A georeferenced raster, read as 8-bit RGB on any window of a local grid."""
 
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
+import rasterio.shutil
 from numpy.typing import NDArray
 from pyproj import Transformer
 from pyproj.exceptions import ProjError
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
-from rasterio.transform import Affine
+from rasterio.transform import Affine, from_bounds
 from rasterio.vrt import WarpedVRT
 
 from crossview_loc.errors import CrossviewError
@@ -31,12 +33,29 @@ _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 def open_raster(path: Path) -> Iterator["Raster"]:
     if not path.exists():
         raise CrossviewError(f"there is no map at {path}: give a GeoTIFF or a .cvmap pack")
+    with _gdal(path), rasterio.open(path) as dataset:
+        yield Raster(path, dataset)
+
+
+@contextmanager
+def placed(image: Path, bounds_deg: tuple[float, float, float, float]) -> Iterator[Path]:
+    """A scratch raster that shows `image` between these west, south, east and north edges."""
+    with tempfile.TemporaryDirectory() as folder, _gdal(image):
+        path = Path(folder) / f"{image.stem}.vrt"
+        rasterio.shutil.copy(image.resolve(), path, driver="VRT")
+        with rasterio.open(path, "r+") as dataset:
+            dataset.crs = "EPSG:4326"
+            dataset.transform = from_bounds(*bounds_deg, dataset.width, dataset.height)
+        yield path
+
+
+@contextmanager
+def _gdal(path: Path) -> Iterator[None]:
     try:
         # GDAL's default cache would grow with the source, up to 5% of the machine's memory.
         with rasterio.Env(GDAL_CACHEMAX=64 << 20), warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
-            with rasterio.open(path) as dataset:
-                yield Raster(path, dataset)
+            yield
     except RasterioError as error:
         raise CrossviewError(
             f"cannot read {path} as a raster ({error.__cause__ or error}): give a whole GeoTIFF"

@@ -35,10 +35,11 @@ class Registration:
     fix: Fix
     cell_m: float
     needed_evidence: float
+    can_win: bool = True  # A pose that never settled is no fix, but may still be a twin's.
 
     @property
     def is_enough(self) -> bool:
-        return self.fix.evidence >= self.needed_evidence
+        return self.can_win and self.fix.evidence >= self.needed_evidence
 
 
 def evidence(blocks: Blocks, expected_shifts: NDArray[np.float64]) -> float:
@@ -65,7 +66,8 @@ def needed_evidence(map_area_m2: float, cell_m: float, heading_change_deg: float
 
 def accept(registrations: Sequence[Registration]) -> Fix:
     """The best fix, if it has enough evidence and no other place comes close."""
-    best = max(registrations, key=lambda registration: registration.fix.evidence, default=None)
+    settled = (registration for registration in registrations if registration.can_win)
+    best = max(settled, key=lambda registration: registration.fix.evidence, default=None)
     if best is None or not best.is_enough:
         raise NoFixError("no place on the map matches well enough")
     pose = best.fix.pose

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from crossview_loc.geo.camera import Image
-from crossview_loc.geo.ground_view import area_m2, footprint_m, ground_view
+from crossview_loc.geo.ground_view import ground_view
 from crossview_loc.geo.pose import Pose
 from crossview_loc.maps.pack import MapPack
 from crossview_loc.records import Frame
@@ -12,7 +12,7 @@ from crossview_loc.records import Frame
 
 def draw_match(pack: MapPack, frame: Frame, pose: Pose, caption: str) -> Image:
     """The frame's ground view at `pose`, beside the same piece of the map."""
-    level = pack.level_for(area_m2(footprint_m(frame.camera, pose)))
+    level = pack.level_for(frame.camera, pose)
     view = ground_view(frame.image, frame.camera, pose, level.grid, 1)
     height_px, width_px = view.seen.shape
     ground, _ = pack.picture(level, *view.corner_px, width_px, height_px)

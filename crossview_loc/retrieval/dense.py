@@ -1,6 +1,6 @@
 """The `dense` retriever: correlate the frame's ground view with the whole map."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import cv2
@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossview_loc.config import Config
-from crossview_loc.errors import NoFixError
 from crossview_loc.geo.grid import Grid
-from crossview_loc.geo.ground_view import area_m2, footprint_m, ground_view
+from crossview_loc.geo.ground_view import ground_view
 from crossview_loc.geo.pose import Pose, project
-from crossview_loc.maps.pack import VIEW_AREA_PX, Level, MapPack
+from crossview_loc.maps.pack import Level, MapPack
 from crossview_loc.records import Candidate, Frame
 from crossview_loc.retrieval.correlation import (
     SEARCH_STEP_CELLS,
@@ -20,14 +19,13 @@ from crossview_loc.retrieval.correlation import (
     Correlator,
     smoothed,
 )
+from crossview_loc.retrieval.guesses import TOP_K, guesses, level_to_search
 from crossview_loc.runtime.descriptor import CELL_PX, Cells, describe
 
-TOP_K = 5
 # The network runs once for each 45 degrees. Its cells are then turned and scaled, which is free.
-_ALL_HEADINGS_DEG = tuple(range(0, 360, 45))
+_HEADING_STEP_DEG = 45
 _TURNS_DEG = (-15.0, 0.0, 15.0)
 _SCALES = (0.82, 1.0, 1.2)
-_PITCHES_DEG = (-90.0, -65.0, -45.0)
 # A best score this far above the next ends the search before wider guesses are tried.
 _CLEAR_LEAD = 1.8
 _SAME_PLACE_STEPS = 7
@@ -53,28 +51,22 @@ class DenseRetriever:
     def retrieve(self, frame: Frame) -> list[Candidate]:
         """The best distinct places for a rectified frame, best first."""
         peaks: list[_Peak] = []
-        for number, poses in enumerate(_guesses(frame, self._mount_pitch_deg)):
-            view_area_m2 = area_m2(footprint_m(frame.camera, poses[0]))
-            level = self._level(view_area_m2)
+        for poses, level, is_glance in self._searches(frame):
+            found = _distinct(peaks + self._search(frame, poses, level))
+            if _is_clear(found):
+                return [peak.candidate for peak in found]
+            if not is_glance:
+                peaks = found
+        return [peak.candidate for peak in peaks]
+
+    def _searches(self, frame: Frame) -> Iterator[tuple[list[Pose], Level, bool]]:
+        for number, poses in enumerate(guesses(frame, self._mount_pitch_deg, _HEADING_STEP_DEG)):
+            level = level_to_search(self._pack, frame, poses[0])
             # With a heading, a glance at the next coarser level usually settles it.
             coarser = self._pack.manifest.levels[level.index + 1 :]
             if number == 0 and len(poses) == 1 and coarser:
-                glanced = self._search(frame, poses, coarser[0])
-                if _is_clear(glanced):
-                    return [peak.candidate for peak in glanced]
-            peaks = _distinct(peaks + self._search(frame, poses, level))
-            if _is_clear(peaks):
-                break
-        return [peak.candidate for peak in peaks]
-
-    def _level(self, view_area_m2: float) -> Level:
-        level = self._pack.level_for(view_area_m2)
-        view_area_px = view_area_m2 / level.grid.pixel_m**2
-        if view_area_px < VIEW_AREA_PX / 12:
-            raise NoFixError("too low for this map's resolution")
-        if view_area_px > VIEW_AREA_PX * 6:
-            raise NoFixError("too high for this pack: rerun `crossview map` with --heights")
-        return level
+                yield poses, coarser[0], True
+            yield poses, level, False
 
     def _search(self, frame: Frame, poses: list[Pose], level: Level) -> list[_Peak]:
         offsets, copies = zip(
@@ -129,26 +121,6 @@ class DenseRetriever:
                     cells, source.reshape(TEMPLATE_SIDE, -1, 2), None, cv2.INTER_LINEAR
                 )
                 yield offset, template / (np.linalg.norm(template) + np.float32(1e-6))
-
-
-def _guesses(frame: Frame, mount_pitch_deg: float) -> Iterator[list[Pose]]:
-    """Sets of attitudes to try, cheapest first. A recorded heading is only a hint."""
-    known = frame.attitude
-
-    def poses(pitch_deg: float, turns_deg: Sequence[float]) -> list[Pose]:
-        heading_deg, roll_deg = known.heading_deg or 0.0, known.roll_deg or 0.0
-        return [
-            Pose(0, 0, frame.height_agl_m, heading_deg + turn_deg, pitch_deg, roll_deg)
-            for turn_deg in turns_deg
-        ]
-
-    others_deg = [pitch for pitch in _PITCHES_DEG if abs(pitch - mount_pitch_deg) > 10]
-    pitches_deg = [mount_pitch_deg, *others_deg] if known.pitch_deg is None else [known.pitch_deg]
-    if known.heading_deg is None:
-        yield from (poses(pitch_deg, _ALL_HEADINGS_DEG) for pitch_deg in pitches_deg)
-    else:
-        yield from (poses(pitch_deg, [0]) for pitch_deg in pitches_deg)
-        yield poses(pitches_deg[0], _ALL_HEADINGS_DEG[1:])
 
 
 def _is_clear(peaks: list[_Peak]) -> bool:

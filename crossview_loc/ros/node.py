@@ -21,7 +21,14 @@ from crossview_loc.maps.cache import open_map
 from crossview_loc.maps.pack import MapPack
 
 # Parameters that are not settings of the core. All nodes accept all, so that one file serves.
-_NODE_DEFAULTS = {"map": "", "bag": "", "gnss": "", "output": "crossview_run", "rate": 1.0}
+_NODE_DEFAULTS = {
+    "map": "",
+    "model": "",
+    "bag": "",
+    "gnss": "",
+    "output": "crossview_run",
+    "rate": 1.0,
+}
 _CONNECT_S = 10.0
 
 
@@ -48,7 +55,8 @@ class CrossviewNode(Node):  # type: ignore[misc]
     def open_map(self) -> MapPack:
         if not self.options["map"]:
             raise CrossviewError("no map was given: pass map:=site.cvmap")
-        return open_map(str(self.options["map"]))
+        model = str(self.options["model"]) or None
+        return open_map(str(self.options["map"]), model, method=self.config.method)
 
     def report(self, level: bytes, message: str, values: Mapping[str, object]) -> None:
         status = DiagnosticStatus(

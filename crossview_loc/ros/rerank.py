@@ -3,20 +3,24 @@
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 
-from crossview_loc.errors import NoFixError
+from crossview_loc.errors import CrossviewError, NoFixError
 from crossview_loc.flights.messages import OUTPUT_NAMESPACE, Message
-from crossview_loc.rerank.dense import DenseReranker
 from crossview_loc.rerank.picture import draw_match
 from crossview_loc.ros import outputs
 from crossview_loc.ros.handoff import PROPOSAL_TOPIC, VERDICT_TOPIC, Proposal, Verdict
 from crossview_loc.ros.node import CrossviewNode, Newest
+from crossview_loc.stages import make_reranker
 
 
 class RerankNode(CrossviewNode):
     def __init__(self) -> None:
         super().__init__("rerank")
+        if self.config.reranker == "loftr":
+            raise CrossviewError(
+                "loftr needs torch, so it is for `crossview localize`: change rerank"
+            )
         self._pack = self.open_map()
-        self._reranker = DenseReranker(self._pack, self.config)
+        self._reranker = make_reranker(self._pack, self.config)
         self._verdicts = self.create_publisher(String, VERDICT_TOPIC, 10)
         self._pictures = self.create_publisher(Image, f"{OUTPUT_NAMESPACE}/match_image", 1)
         self.create_subscription(String, PROPOSAL_TOPIC, Newest(self, self._rerank).offer, 1)

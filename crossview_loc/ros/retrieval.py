@@ -12,11 +12,11 @@ from crossview_loc.errors import NoFixError
 from crossview_loc.flights.messages import OUTPUT_NAMESPACE, Message, stamp_ns
 from crossview_loc.flights.synchronizer import Bundle, Synchronizer
 from crossview_loc.intake import Intake
-from crossview_loc.retrieval.dense import DenseRetriever
 from crossview_loc.ros import outputs
 from crossview_loc.ros.handoff import PROPOSAL_TOPIC, PackedFrame, Proposal
 from crossview_loc.ros.inputs import Inputs
 from crossview_loc.ros.node import CrossviewNode, Newest
+from crossview_loc.stages import make_retriever
 
 _SILENCE_S = 5.0
 
@@ -25,7 +25,7 @@ class RetrievalNode(CrossviewNode):
     def __init__(self) -> None:
         super().__init__("retrieval")
         self._intake = Intake()
-        self._retriever = DenseRetriever(self.open_map(), self.config)
+        self._retriever = make_retriever(self.open_map(), self.config)
         self._synchronizer = Synchronizer(self.config.topics.tolerance_s)
         self._newest = Newest(self, self._retrieve)
         self._received: Counter[str] = Counter()

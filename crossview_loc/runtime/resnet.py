@@ -10,9 +10,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from crossview_loc.errors import CrossviewError
+from crossview_loc.runtime.models import WEIGHTS, weights_path
 
 DEFAULT_MODEL = "timm/resnet18.a1_in1k"
-_WEIGHTS_FILE = "model.safetensors"
 # Block, output channels and stride. Deeper blocks cost more and matched no better.
 _BLOCKS = (("layer1.0", 64, 1), ("layer1.1", 64, 1), ("layer2.0", 128, 2), ("layer2.1", 128, 1))
 _IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406])
@@ -21,33 +21,32 @@ _IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225])
 type Weights = dict[str, NDArray[np.float32]]
 
 
-def weights_path(model: str | Path | None) -> Path:
+def resnet_path(model: str | Path | None) -> Path:
     """The weights in a folder or file, or else the default ones from the hub."""
-    path = _download() if model is None else Path(model)
-    return path / _WEIGHTS_FILE if path.is_dir() else path
+    return _download() if model is None else weights_path(Path(model))
 
 
 def load_weights(model: str | Path | None) -> Weights:
-    path = weights_path(model)
+    path = resnet_path(model)
     try:
         return load_file(path)
     except (OSError, SafetensorError, TypeError) as error:
         raise CrossviewError(
-            f"cannot read weights at {path} ({error}): put {DEFAULT_MODEL}'s {_WEIGHTS_FILE} there"
+            f"cannot read weights at {path} ({error}): put {DEFAULT_MODEL}'s {WEIGHTS} there"
         ) from error
 
 
 def _download() -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    if isinstance(cached := try_to_load_from_cache(DEFAULT_MODEL, _WEIGHTS_FILE), str):
+    if isinstance(cached := try_to_load_from_cache(DEFAULT_MODEL, WEIGHTS), str):
         return Path(cached)
     try:
-        return Path(hf_hub_download(DEFAULT_MODEL, _WEIGHTS_FILE))
+        return Path(hf_hub_download(DEFAULT_MODEL, WEIGHTS))
     except Exception as error:  # The hub's transports share no base class.
         raise CrossviewError(
             f"cannot download {DEFAULT_MODEL} from huggingface.co ({type(error).__name__}): "
-            f"connect once, or pass --model with a folder that holds its {_WEIGHTS_FILE}"
+            f"connect once, or pass --model with a folder that holds its {WEIGHTS}"
         ) from error
 
 

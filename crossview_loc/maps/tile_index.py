@@ -1,0 +1,101 @@
+"""A pack's tile index: the encoder, and for each level its tiles' descriptors in FAISS."""
+
+import math
+import tempfile
+import zipfile
+from collections.abc import Sequence
+from itertools import batched
+from pathlib import Path
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from crossview_loc.config import available_cores
+from crossview_loc.maps.pack import IndexCard, Level, MapPack, Tiles
+from crossview_loc.maps.tiling import STRIDE_PX, Tiling
+from crossview_loc.runtime.encoder import Descriptors, Encoder, mean_grey, prepare
+
+MAX_EXACT_TILES = 20_000
+_ENCODER = "tiles/encoder.onnx"
+_BATCH = 16
+_TRAINING_TILES_PER_LIST = 40
+_PROBED_LISTS = 32
+
+
+def write_index(
+    archive: zipfile.ZipFile, tiles: Tiles, levels: Sequence[Level], graph: Path, progress: bool
+) -> IndexCard:
+    encoder = Encoder(graph, available_cores())
+    archive.writestr(_ENCODER, graph.read_bytes())
+    tilings = [tiling for level in levels if len(tiling := Tiling.of(tiles, level, STRIDE_PX))]
+    count, grey = sum(map(len, tilings)), 0.0
+    with tqdm(total=count, desc="Indexing", unit="tile", disable=not progress) as bar:
+        for tiling in tilings:
+            # On disk, because a large map's descriptors outgrow memory until they are compressed.
+            with tempfile.TemporaryFile(dir=tiles.path.parent) as file:
+                for numbers in batched(range(len(tiling)), _BATCH):
+                    pictures = [tiling.draw(tiles, tile) for tile in numbers]
+                    grey += sum(map(mean_grey, pictures))
+                    images = [prepare(picture, encoder.card.size_px) for picture in pictures]
+                    file.write(encoder(np.stack(images)).tobytes())
+                    bar.update(len(numbers))
+                file.flush()
+                index = make_index(np.memmap(file, np.float32, "r").reshape(len(tiling), -1))
+            centres, vectors = _members(tiling.level)
+            archive.writestr(centres, tiling.centres_px.astype("<i4").tobytes())
+            archive.writestr(vectors, faiss.serialize_index(index).data)
+    return IndexCard(encoder=encoder.card, brightness=grey / max(count, 1))
+
+
+def make_index(descriptors: Descriptors) -> faiss.Index:
+    """Exact when small. When large: inverted lists of one byte to a component."""
+    count, width = descriptors.shape
+    faiss.omp_set_num_threads(available_cores())
+    lists = round(4 * math.sqrt(count))
+    recipe = "Flat" if count <= MAX_EXACT_TILES else f"IVF{lists},SQ8"
+    index = faiss.index_factory(width, recipe, faiss.METRIC_INNER_PRODUCT)
+    if not index.is_trained:
+        wanted = min(count, _TRAINING_TILES_PER_LIST * lists)
+        index.train(descriptors[np.linspace(0, count - 1, wanted, dtype=int)])
+        faiss.extract_index_ivf(index).nprobe = _PROBED_LISTS
+    index.add(descriptors)
+    return index
+
+
+class TileIndex:
+    """Loads every level at once, so that no frame waits for the disk."""
+
+    def __init__(self, pack: MapPack, method: str, threads: int) -> None:
+        card = pack.index_card(method)
+        self.encoder = Encoder(pack.read(_ENCODER), threads)
+        self.brightness = card.brightness if card.encoder.aligns_brightness else None
+        self._levels: dict[Level, tuple[Tiling, faiss.Index]] = {}
+        for level in pack.manifest.levels:
+            centres, vectors = _members(level)
+            if pack.has(centres):
+                tiling = Tiling(level, np.frombuffer(pack.read(centres), "<i4").reshape(-1, 2))
+                index = faiss.deserialize_index(np.frombuffer(pack.read(vectors), np.uint8))
+                if faiss.get_num_gpus():
+                    index = faiss.index_cpu_to_all_gpus(index)
+                self._levels[level] = tiling, index
+
+    def search(
+        self, level: Level, queries: Descriptors, count: int
+    ) -> tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.float64]]:
+        """Each query's nearest tiles, best of all first: cosines, query numbers and centres."""
+        if level not in self._levels:
+            return np.zeros(0, np.float32), np.zeros(0, np.int64), np.zeros((0, 2))
+        tiling, index = self._levels[level]
+        # More threads would go on spinning against the networks'.
+        faiss.omp_set_num_threads(1)
+        found = index.search(queries, count)
+        scores, tiles = found[0].ravel(), found[1].ravel()
+        order = np.argsort(-scores, kind="stable")
+        order = order[tiles[order] >= 0]
+        return scores[order], order // count, tiling.centres_m(tiles[order])
+
+
+def _members(level: Level) -> tuple[str, str]:
+    return f"tiles/{level.index}.i32", f"tiles/{level.index}.faiss"

@@ -1,0 +1,82 @@
+"""The `atrpf` and `rgbd_ema` retrievers: encode the frame, and look it up among the map's tiles."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crossview_loc.config import Config
+from crossview_loc.geo.ground_view import centroid_m, footprint_m, square_view
+from crossview_loc.maps.pack import Level, MapPack
+from crossview_loc.maps.tile_index import TileIndex
+from crossview_loc.maps.tiling import SIDE_PX
+from crossview_loc.records import Candidate, Frame
+from crossview_loc.retrieval.guesses import TOP_K, guesses, level_to_search
+from crossview_loc.runtime.encoder import Descriptors, prepare
+from crossview_loc.runtime.models import exported
+
+_HEADING_STEP_DEG = 30
+# A tile's eight neighbours are the same place, and would fill the top 5.
+_SAME_PLACE_SIDES = 0.4
+_NEAREST = 9 * TOP_K
+# Frames further apart than this may show other ground.
+_MULTI_QUERY_S = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Query:
+    time_s: float
+    level: Level
+    descriptors: Descriptors
+
+
+class TileRetriever:
+    def __init__(self, pack: MapPack, config: Config) -> None:
+        self._pack = pack
+        self._index = TileIndex(pack, config.method, config.workers)
+        self._mount_pitch_deg = config.mount.pitch_deg
+        self._recent: deque[_Query] = deque(maxlen=config.multi_query - 1)
+        self._depth = None
+        if self._index.encoder.card.uses_depth:
+            self._depth = exported(config.model_folder, "midas", "depth", config.workers)
+
+    def retrieve(self, frame: Frame) -> list[Candidate]:
+        """The best distinct places. Each pose puts the middle of the view on a tile's centre."""
+        poses = next(guesses(frame, self._mount_pitch_deg, _HEADING_STEP_DEG))
+        level = level_to_search(self._pack, frame, poses[0])
+        pixel_m, encoder = level.grid.pixel_m, self._index.encoder
+        views = [square_view(frame.image, frame.camera, pose, pixel_m, SIDE_PX) for pose in poses]
+        images = [
+            prepare(view.rgba, encoder.card.size_px, self._index.brightness) for view in views
+        ]
+        descriptors = self._with_recent(frame, level, encoder(np.stack(images), self._depth))
+
+        scores, guessed, centres_m = self._index.search(level, descriptors, _NEAREST)
+        kept: list[int] = []
+        for hit in range(len(scores)):
+            apart_m = np.hypot(*(centres_m[kept] - centres_m[hit]).T)
+            if len(kept) < TOP_K and (apart_m > _SAME_PLACE_SIDES * SIDE_PX * pixel_m).all():
+                kept.append(hit)
+        candidates = []
+        for hit in kept:
+            pose = poses[guessed[hit]]
+            offset_m = centroid_m(footprint_m(frame.camera, pose, pixel_m))
+            east_m, north_m = (centres_m[hit] - offset_m).tolist()
+            placed = replace(
+                pose, east_m=east_m, north_m=north_m, heading_deg=pose.heading_deg % 360
+            )
+            candidates.append(Candidate(placed, float(scores[hit])))
+        return candidates
+
+    def _with_recent(self, frame: Frame, level: Level, descriptors: Descriptors) -> Descriptors:
+        """Multi-query: the mean over the last few frames, heading by heading."""
+        if frame.time_s is None:
+            return descriptors
+        total = descriptors + sum(
+            query.descriptors
+            for query in self._recent
+            if 0 < frame.time_s - query.time_s < _MULTI_QUERY_S
+            and (query.level, query.descriptors.shape) == (level, descriptors.shape)
+        )
+        self._recent.append(_Query(frame.time_s, level, descriptors))
+        return total / np.linalg.norm(total, axis=1, keepdims=True)

@@ -1,0 +1,1 @@
+"""Training, exporting and benchmarking the papers' networks. Only this package imports torch."""

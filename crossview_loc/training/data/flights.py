@@ -1,0 +1,85 @@
+"""Real frames with GNSS, as views whose ground is known."""
+
+import functools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple, replace
+
+import cv2
+import numpy as np
+
+from crossview_loc.config import Config
+from crossview_loc.errors import NoFixError
+from crossview_loc.evaluation.truth import LatLon
+from crossview_loc.flights.images import decode_image
+from crossview_loc.geo.camera import Camera, Image
+from crossview_loc.geo.ground_view import centroid_m, footprint_m, square_view
+from crossview_loc.geo.pose import Pose, project
+from crossview_loc.intake import Intake
+from crossview_loc.localizer import Localizer
+from crossview_loc.maps.pack import MapPack
+from crossview_loc.maps.tiling import SIDE_PX
+from crossview_loc.records import BadFrame, Frame
+from crossview_loc.retrieval.guesses import guesses, level_to_search
+from crossview_loc.training.data.area import Sighting, misrecorded
+from crossview_loc.training.data.split import Random, Shot
+
+# A solved pose stands for the truth only where GNSS confirms it.
+_CONFIRMED_M = 30.0
+
+
+def flight_sightings(
+    frames: Iterable[tuple[Frame | BadFrame, LatLon | None]],
+    pack: MapPack,
+    skipped: list[str],
+    trust_attitude: bool = False,
+) -> Iterator[Sighting]:
+    """Frames with their GNSS. Those with no image, place or heading are added to `skipped`.
+
+    Recorded angles are often wrong or absent, so `dense` solves them where it can.
+    """
+    config = Config()
+    localizer = Localizer(pack, config)
+    for given, place in frames:
+        try:
+            if place is None:
+                raise NoFixError("no GNSS")
+            frame = Intake().admit(given)
+            recorded = next(guesses(frame, config.mount.pitch_deg, 360))[0]
+            east_m, north_m = pack.frame.to_east_north_m(*place)
+            true = replace(recorded, east_m=east_m, north_m=north_m)
+            has_heading = frame.attitude.heading_deg is not None
+            if not (trust_attitude and has_heading) and (solved := _solve(localizer, frame, true)):
+                true = solved
+            elif not has_heading:
+                raise NoFixError("no heading")
+            if (
+                not has_heading
+                or abs(math.remainder(true.heading_deg - recorded.heading_deg, 360)) > 20
+            ):
+                recorded = replace(recorded, heading_deg=true.heading_deg)
+            level = level_to_search(pack, frame, recorded)
+            outline_m = footprint_m(frame.camera, true, level.grid.pixel_m)
+            column, row = project(level.grid.pixel_from_ground, centroid_m(outline_m)[None])[0]
+            if not pack.rgba(level, round(column), round(row), 1, 1)[0, 0, 3]:
+                raise NoFixError("off the map")
+        except NoFixError as reason:
+            skipped.append(f"{given.name}: {reason}")
+            continue
+        # Compressed, a long flight fits in memory.
+        jpeg = cv2.imencode(".jpg", frame.image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
+        draw = functools.partial(_draw, jpeg.tobytes(), frame.camera, recorded, level.grid.pixel_m)
+        yield Sighting(Shot(frame.name, draw, place), outline_m, pack, level)
+
+
+def _solve(localizer: Localizer, frame: Frame, near: Pose) -> Pose | None:
+    if (fix := localizer.locate(replace(frame, time_s=None)).position) is None:
+        return None
+    east_m, north_m = localizer.pack.frame.to_east_north_m(fix.lat_deg, fix.lon_deg)
+    if np.hypot(east_m - near.east_m, north_m - near.north_m) > _CONFIRMED_M:
+        return None
+    return Pose(east_m, north_m, fix.height_agl_m, *astuple(fix.attitude))
+
+
+def _draw(jpeg: bytes, camera: Camera, pose: Pose, pixel_m: float, random: Random | None) -> Image:
+    return square_view(decode_image(jpeg), camera, misrecorded(pose, random), pixel_m, SIDE_PX).rgba
