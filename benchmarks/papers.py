@@ -135,9 +135,9 @@ def table(work, folder):
                     errors_m if len(errors_m) else [np.nan], (50, 100)
                 )
                 print(
-                    f"{method:9}{rerank:10}{name:15}{len(errors_m):3} fixes, {(errors_m > 50).sum()}"
-                    f" wrong, {held} within error_m, median {median_m:.1f} m, worst {worst_m:.0f} m,"
-                    f" {time_s:.2f} s",
+                    f"{method:9}{rerank:10}{name:15}{len(errors_m):3} fixes,",
+                    f"{(errors_m > 50).sum()} wrong, {held} within error_m,",
+                    f"median {median_m:.1f} m, worst {worst_m:.0f} m, {time_s:.2f} s",
                     flush=True,
                 )
         except CrossviewError as error:
