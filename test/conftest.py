@@ -70,6 +70,21 @@ def folder_track(folder_run):
     return read_track(folder_run)
 
 
+@pytest.fixture(scope="session")
+def encoder(pack, tmp_path_factory):
+    """ATRPF, briefly trained on the map alone."""
+    from crossview_loc import train
+
+    path = tmp_path_factory.mktemp("atrpf")
+    train(pack.path, path, "atrpf", settings={"steps": 40}, heights_agl_m=(110, 130))
+    return path
+
+
+@pytest.fixture(scope="session")
+def tile_pack(raster, encoder):
+    return build_pack(raster, encoder / "map.cvmap", (110, 130), encoder, method="atrpf")
+
+
 @pytest.fixture
 def refusal(capsys):
     """Runs a command that must fail with one line, and returns that line."""

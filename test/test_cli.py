@@ -13,6 +13,7 @@ from crossview_loc import Config, load_config
 from crossview_loc.cli.main import main
 from crossview_loc.config import flatten
 from crossview_loc.evaluation.track import read_track
+from crossview_loc.training.recipe import Recipe
 
 
 def test_demo(tmp_path, monkeypatch, capsys):
@@ -51,7 +52,7 @@ def test_bad_input_gets_one_line(folder, pack, tmp_path, refusal):
     assert "no truth at" in refusal(*good, "--truth", tmp_path / "absent.csv")
     assert "did you mean mount.pitch_deg" in refusal(*good, "--set", "mount.pich=-45")
     assert "setting threads is 'many'" in refusal(*good, "--set", "threads=many")
-    assert "should be 'dense'" in refusal(*good, "--method", "magic")
+    assert "should be 'dense', 'atrpf' or 'rgbd_ema'" in refusal(*good, "--method", "magic")
     assert "No such file" in refusal(*good, "--config", tmp_path / "absent.yaml")
     (tmp_path / "bad.yaml").write_text("mount: [")
     assert "not valid YAML" in refusal(*good, "--config", tmp_path / "bad.yaml")
@@ -64,6 +65,18 @@ def test_the_parameter_file_and_the_docs_list_every_setting():
     for name in flatten(Config().model_dump()):
         assert f"`{name}`" in (ROOT / "docs" / "settings.md").read_text()
         assert f"{name.rpartition('.')[2]}:" in (ROOT / "config" / "localize.yaml").read_text()
+
+
+def test_the_docs_list_every_training_setting():
+    for name in Recipe.model_fields.keys() - {"method"}:
+        assert f"`{name}`" in (ROOT / "docs" / "training.md").read_text()
+
+
+def test_training_without_torch_names_the_cure(tmp_path):
+    script = "import sys; sys.modules['torch'] = None; import crossview_loc.__main__"
+    command = [sys.executable, "-c", script, "export", tmp_path]
+    (line,) = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    assert "pip install '.[train]'" in line
 
 
 def test_a_killed_run_keeps_its_rows(folder, pack, tmp_path):
@@ -85,7 +98,7 @@ def test_a_killed_run_keeps_its_rows(folder, pack, tmp_path):
         ("--help", {"numpy", "cv2", "onnxruntime", "pydantic"}),
         (
             "localize {folder} --map {pack} -o {out}",
-            {"torch", "huggingface_hub", "onnx", "rasterio"},
+            {"torch", "faiss", "huggingface_hub", "onnx", "rasterio"},
         ),
     ],
 )

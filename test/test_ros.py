@@ -234,6 +234,29 @@ def test_a_replayed_bag_gives_the_folders_fixes(
     assert '"scored": 6' in (tmp_path / "crossview_run" / "metrics.json").read_text()
 
 
+def test_the_papers_pipeline_runs_in_the_same_nodes(system, tile_pack, frames, rendered, tmp_path):
+    bag = JAZZY.write(tmp_path / "bag", JAZZY.flight(frames, rendered.truth()))
+    settings = {"map": tile_pack.path, "method": "atrpf", "rerank": "sift"}
+    system.start([*STAGES, "replay"], settings | {"bag": bag, "rate": 0.0})
+    system.wait(lambda: system.heard["candidates"])
+    assert len(system.heard["candidates"][0].poses) == 5
+    assert system.finish("replay") == (0, "")
+    metrics = evaluate(tmp_path / "crossview_run", bag)
+    assert metrics.share_located > 0.8
+    assert metrics.errors.worst_m < 8
+
+
+@pytest.mark.parametrize(
+    ("rerank", "cause"), [("auto", "superglue model is missing"), ("loftr", "needs torch")]
+)
+def test_a_reranker_that_cannot_fly_is_named(system, tile_pack, tmp_path, rerank, cause):
+    settings = {"map": tile_pack.path, "method": "atrpf", "rerank": rerank}
+    system.start(["rerank"], settings | {"model_folder": tmp_path})
+    status, line = system.finish("rerank")
+    assert status == 1
+    assert cause in line
+
+
 def test_the_first_frame_waits_for_a_late_stage(system, pack, frames):
     records = list(JAZZY.flight(frames[:1]))
     system.start(["retrieval", "navigation"], {"map": pack.path, **TOPICS})

@@ -52,7 +52,6 @@ def write_index(
 def make_index(descriptors: Descriptors) -> faiss.Index:
     """Exact when small. When large: inverted lists of one byte to a component."""
     count, width = descriptors.shape
-    faiss.omp_set_num_threads(available_cores())
     lists = round(4 * math.sqrt(count))
     recipe = "Flat" if count <= MAX_EXACT_TILES else f"IVF{lists},SQ8"
     index = faiss.index_factory(width, recipe, faiss.METRIC_INNER_PRODUCT)
@@ -89,8 +88,10 @@ class TileIndex:
             return np.zeros(0, np.float32), np.zeros(0, np.int64), np.zeros((0, 2))
         tiling, index = self._levels[level]
         # More threads would go on spinning against the networks'.
+        threads = faiss.omp_get_max_threads()
         faiss.omp_set_num_threads(1)
         found = index.search(queries, count)
+        faiss.omp_set_num_threads(threads)
         scores, tiles = found[0].ravel(), found[1].ravel()
         order = np.argsort(-scores, kind="stable")
         order = order[tiles[order] >= 0]

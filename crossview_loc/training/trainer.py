@@ -115,9 +115,8 @@ def fit(
                 loss = shared(images, usable, places.to(device), overlaps.to(device))
                 optimizer.zero_grad()
                 loss.backward()
-                if not nn.utils.clip_grad_norm_(
-                    learner.parameters(), _MAX_GRADIENT_NORM
-                ).isfinite():
+                norm = nn.utils.clip_grad_norm_(learner.parameters(), _MAX_GRADIENT_NORM)
+                if not norm.isfinite():
                     raise CrossviewError(f"training diverged at step {step}: lower learning_rate")
                 for group, peak in zip(optimizer.param_groups, peaks, strict=True):
                     group["lr"] = peak * rate_share(recipe, step, batches.steps)
@@ -126,6 +125,7 @@ def fit(
                 bar.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
                 if log:
                     log.add_scalar("loss", loss.item(), step)
+                    log.add_scalar("gradient_norm", norm.item(), step)
                     log.add_scalar("learning_rate", optimizer.param_groups[-1]["lr"], step)
                     if (step + 1) % recipe.save_every == 0:
                         state = _state(learner, optimizer, unreadable)

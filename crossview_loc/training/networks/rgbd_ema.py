@@ -15,7 +15,7 @@ _GROUPS = 32
 
 class RgbdEma(TorchEncoder):
     def __init__(self, recipe: Recipe, pretrained: bool) -> None:
-        super().__init__(recipe, pretrained, img_size=recipe.size_px)
+        super().__init__(recipe, pretrained, img_size=recipe.size_px, dynamic_img_size=False)
         vit = self.backbone
         if type(self.backbone) is not VisionTransformer or vit.patch_embed.patch_size != (16, 16):
             raise CrossviewError("rgbd_ema needs a ViT backbone with patches of 16 px")
