@@ -26,9 +26,9 @@ from crossview_loc.maps.tile_index import TileIndex, make_index
 from crossview_loc.rerank.matchers import SIDE_PX
 from crossview_loc.runtime.encoder import prepare
 from crossview_loc.runtime.network import Network
+from crossview_loc.training import published
 from crossview_loc.training.checkpoint import load_encoder
 from crossview_loc.training.data.flights import flight_sightings
-from crossview_loc.training.networks import published
 
 TILES = 1_000_000
 FULL_SIZE = {

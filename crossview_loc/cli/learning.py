@@ -1,5 +1,6 @@
 """`train`, `export` and `benchmark`, which need torch."""
 
+import logging
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -57,6 +58,10 @@ def add_commands(add: options.AddCommand) -> None:
 
 @needs_training_extra()
 def _train(arguments: Namespace) -> None:
+    if not sys.stderr.isatty():
+        # With no terminal for a bar, as in a batch job, progress is a line at each save.
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("crossview_loc").setLevel(logging.INFO)
     outcome = crossview_loc.train(
         arguments.source,
         arguments.output,

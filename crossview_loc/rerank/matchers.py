@@ -36,9 +36,10 @@ def make_matcher(config: Config) -> Matcher:
             return _Classic(cv2.ORB.create(_CLASSIC_KEYPOINTS), cv2.NORM_HAMMING)
         case "loftr":
             with needs_training_extra():
-                from crossview_loc.training.networks.published import LoftrMatcher
+                from crossview_loc.training.networks.matchers import LoftrMatcher
+                from crossview_loc.training.published import load
 
-                return LoftrMatcher(config.model_folder)
+                return LoftrMatcher(load("loftr", config.model_folder)["matcher"])
         case _:
             return _Glue(config)
 

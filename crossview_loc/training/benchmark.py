@@ -24,7 +24,7 @@ from crossview_loc.retrieval.guesses import TOP_K
 from crossview_loc.runtime.encoder import Descriptors, prepare, resized
 from crossview_loc.training.data.split import Shot, Task, brightness
 from crossview_loc.training.networks.base import TorchEncoder
-from crossview_loc.training.networks.published import with_depth
+from crossview_loc.training.networks.depth import with_depth
 from crossview_loc.training.pictures import grad_cam, result_row
 
 _BATCH = 16

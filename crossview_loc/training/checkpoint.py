@@ -28,6 +28,9 @@ class Header(_Version):
     data_sha256: str
     step: int = 0
 
+    def at(self, step: int) -> "Header":
+        return self.model_copy(update={"step": step})
+
 
 def make_encoder(recipe: Recipe, pretrained: bool) -> TorchEncoder:
     return {"atrpf": Atrpf, "rgbd_ema": RgbdEma}[recipe.method](recipe, pretrained)

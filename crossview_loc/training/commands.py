@@ -10,12 +10,13 @@ from crossview_loc.config import Config
 from crossview_loc.errors import CrossviewError
 from crossview_loc.rerank.matchers import make_matcher
 from crossview_loc.runtime.models import WEIGHTS
+from crossview_loc.training import published
 from crossview_loc.training.benchmark import Score, Scorer
 from crossview_loc.training.checkpoint import load_encoder
 from crossview_loc.training.data.sources import Sources
-from crossview_loc.training.networks import published
+from crossview_loc.training.processes import best_device
 from crossview_loc.training.recipe import Recipe, make_recipe
-from crossview_loc.training.trainer import Outcome, best_device, fit
+from crossview_loc.training.trainer import Outcome, fit
 
 type PathLike = str | Path
 

@@ -21,8 +21,9 @@ from crossview_loc.rerank.matchers import SIDE_PX
 from crossview_loc.runtime.encoder import CARD_NOTE, EncoderCard
 from crossview_loc.runtime.models import graph_path, model_folder, sha256, weights_path
 from crossview_loc.runtime.network import Network
+from crossview_loc.training import published
 from crossview_loc.training.checkpoint import load_encoder
-from crossview_loc.training.networks import published
+from crossview_loc.training.networks.matchers import KEYPOINTS
 
 MIN_COSINE = 0.999
 # Keypoints and matches are choices, and rounding may tip a few that are nearly tied.
@@ -85,16 +86,24 @@ def export_published(model: str, folder: str | Path | None) -> list[Exported]:
     pictures = [scene[at : at + SIDE_PX, at : at + SIDE_PX].contiguous() for at in (0, 16, 32, 48)]
     path = home / "matcher.onnx"
     detector = _write(
-        graphs["detector"], home / "detector.onnx", pictures[:1], pictures[1:2], None, _KEYPOINTS
+        graphs["detector"],
+        home / "detector.onnx",
+        pictures[:1],
+        pictures[1:2],
+        None,
+        _SAME_KEYPOINTS,
     )
     features = [
         part[:count]
         for picture, count in zip(pictures, (300, 400, 500, 350), strict=True)
         for part in graphs["detector"](picture)
     ]
-    counts = (torch.export.Dim(name, min=2, max=published.KEYPOINTS) for name in "mn")
+    counts = (torch.export.Dim(name, min=2, max=KEYPOINTS) for name in "mn")
     shapes = [{0: count} for count in counts for _ in range(3)]
-    return [detector, _write(graphs["matcher"], path, features[:6], features[6:], shapes, _MATCHES)]
+    return [
+        detector,
+        _write(graphs["matcher"], path, features[:6], features[6:], shapes, _SAME_MATCHES),
+    ]
 
 
 @torch.no_grad()
@@ -177,5 +186,7 @@ def _same_keypoints(ours: Arrays, theirs: Arrays) -> float:
 
 
 _COSINE = _Check("cosine", _cosine, MIN_COSINE)
-_KEYPOINTS = _Check("share of keypoints", _same_keypoints, MIN_SHARE_SAME)
-_MATCHES = _Check("share of matches", lambda a, b: float(np.mean(a[0] == b[0])), MIN_SHARE_SAME)
+_SAME_KEYPOINTS = _Check("share of keypoints", _same_keypoints, MIN_SHARE_SAME)
+_SAME_MATCHES = _Check(
+    "share of matches", lambda a, b: float(np.mean(a[0] == b[0])), MIN_SHARE_SAME
+)

@@ -10,7 +10,7 @@ import pytest
 import safetensors.torch
 import stand_ins
 import torch
-from support import ROOT, miss_m
+from support import ROOT, SHARED, miss_m, needs_shared
 from transformers import SuperGlueForKeypointMatching
 from trees import tiny, university
 
@@ -28,8 +28,9 @@ from crossview_loc.rerank.matchers import SIDE_PX, make_matcher
 from crossview_loc.runtime.encoder import Encoder
 from crossview_loc.runtime.models import exported
 from crossview_loc.stages import make_retriever
+from crossview_loc.training import published
 from crossview_loc.training.checkpoint import load_encoder
-from crossview_loc.training.networks import published
+from crossview_loc.training.networks.depth import with_depth
 
 
 @pytest.fixture(scope="module")
@@ -157,7 +158,7 @@ def test_depth_is_a_fourth_channel_in_flight_as_in_training(models, raster, fram
     )
     with torch.no_grad():
         view, tile = (
-            in_torch(published.with_depth(torch.tensor(images), depth_in_torch, is_view)).numpy()
+            in_torch(with_depth(torch.tensor(images), depth_in_torch, is_view)).numpy()
             for is_view in (True, False)
         )
     assert (depth(images).min(), depth(images).max()) == (0, 255)
@@ -183,3 +184,12 @@ def test_a_pack_of_another_encoder_is_refused(
 def test_a_pack_tells_nothing_of_the_machine_that_made_it(tile_pack):
     graph = tile_pack.read("tiles/encoder.onnx")
     assert not [path for path in (ROOT, sys.prefix) if str(path).encode() in graph]
+
+
+@needs_shared
+def test_the_map_alone_trains_an_encoder_for_real_frames(tmp_path):
+    flight = SHARED / "flights/fengyuan"
+    train(flight / "map.tif", tmp_path, "atrpf", settings={"steps": 100}, heights_agl_m=(80, 160))
+    score, _ = benchmark(flight, tmp_path, tmp_path, map=flight / "map.tif")
+    assert score.queries == 60
+    assert score.figures["Recall@5"] >= 0.9

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tqdm import tqdm
+
 from crossview_loc.config import Config
 from crossview_loc.errors import CrossviewError
 from crossview_loc.evaluation.ranking import Rules
@@ -82,7 +84,8 @@ class Sources:
             folder = path if path.is_dir() else path.parent
             own = path if is_bag(path) else folder / "truth.csv"
             truth = Truth(self.truth or own, self.gnss_topic)
-            frames = ((f, truth.at(f.name, f.time_s)) for f in open_flight(path, self.config))
+            flight = tqdm(open_flight(path, self.config), "Placing", disable=not self.progress)
+            frames = ((frame, truth.at(frame.name, frame.time_s)) for frame in flight)
             sightings += flight_sightings(frames, pack, skipped)
         if not sightings:
             raise CrossviewError(

@@ -45,7 +45,7 @@ class RgbdEma(TorchEncoder):
 
     def features(self, pixels: Tensor) -> Tensor:
         vit = self.backbone
-        tokens = vit.patch_embed(pixels) + vit.pos_embed[:, vit.num_prefix_tokens :]
+        tokens = vit.patch_embed(pixels) + vit.pos_embed[:, -vit.patch_embed.num_patches :]
         return self.attention(self.widen(self.adapter(pixels, tokens, list(vit.blocks))))
 
     def pool(self, features: Tensor) -> Tensor:
