@@ -44,7 +44,7 @@ HEIGHTS_AGL_M = {
     "brighton_beach": (40, 60),
 }
 SITE_OF = {"ariel_50m": "ariel_120m"}
-SAMPLED_EVERY = 8
+SAMPLED_EVERY = 16
 ABLATIONS = [("atrpf", part) for part in ("", "brightness", "rings", "arcface")]
 ABLATIONS += [("rgbd_ema", part) for part in ("", "ema")]
 
@@ -149,7 +149,7 @@ def distractor(work, folder):
     for method in METHODS:
         model = encoder(work, "fengyuan", method, {})
         packed = pack(SHARED / "imagery/distractor/map.tif", model, method, (100, 140))
-        for rerank in ("lightglue", "dense", "sift", "orb"):
+        for rerank in ("lightglue", "dense"):
             fixes = len(locate(packed, frames, method, rerank, folder)[0])
             print(f"{method} + {rerank}: {fixes} false fixes in {len(frames)} frames", flush=True)
 

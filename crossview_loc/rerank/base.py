@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -23,6 +24,10 @@ from crossview_loc.runtime.descriptor import CELL_PX, describe
 
 MIN_MATCHES = 8
 _RIGID_TOLERANCE_CELLS = 1.5
+# Another look, from the solved pose, pays only if this one showed some evidence.
+_PROMISING_EVIDENCE = 0.15
+_SETTLED_CELLS = 1.5
+_MAX_LOOKS = 5
 
 type Points = NDArray[np.float64]
 
@@ -34,6 +39,17 @@ class Look:
     pose: Pose
     grid: Grid
     blocks: Blocks
+
+
+@dataclass(frozen=True, slots=True)
+class Sightlines:
+    """Pixels of the frame, and the ground that each is matched to."""
+
+    image_px: Points
+    ground_m: Points
+
+
+_NO_MATCHES = Sightlines(np.zeros((0, 2)), np.zeros((0, 2)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +70,28 @@ class Reranker(ABC):
 
     def _prior(self, frame: Frame, candidate: Candidate) -> Prior:
         return Prior.of(candidate.pose, frame.height_agl_m, frame.attitude, self._accuracy)
+
+    def _settle(
+        self, frame: Frame, pose: Pose, prior: Prior, extra: Sightlines = _NO_MATCHES
+    ) -> Registration | None:
+        """Fit to the blocks and `extra`, and look again until the pose stays where it is."""
+        unsettled = None
+        with suppress(NoFixError):
+            for number in range(_MAX_LOOKS):
+                look = self._look(frame, pose)
+                centres, ground_from_cell = look.blocks.centres, look.grid.ground_from_pixel
+                image_px = project(pose.image_from_ground(frame.camera) @ ground_from_cell, centres)
+                ground_m = project(ground_from_cell, centres + look.blocks.shifts)
+                matches = Sightlines(
+                    np.vstack([image_px, extra.image_px]), np.vstack([ground_m, extra.ground_m])
+                )
+                solution = solve(frame, pose, prior, matches, look.grid.pixel_m)
+                registration, moved_cells = self._weigh(frame, look, solution)
+                is_settled = number > 0 and moved_cells < _SETTLED_CELLS
+                if is_settled or registration.fix.evidence < _PROMISING_EVIDENCE:
+                    return registration
+                pose, unsettled = solution.pose, replace(registration, can_win=False)
+        return unsettled
 
     def _look(self, frame: Frame, pose: Pose) -> Look:
         level = self._pack.level_for(frame.camera, pose)
@@ -85,30 +123,21 @@ class Reranker(ABC):
         )
 
 
-def solve_blocks(frame: Frame, look: Look, prior: Prior) -> Solution:
-    drawn_m, matched_m = (
-        project(look.grid.ground_from_pixel, look.blocks.centres + shifts)
-        for shifts in (0, look.blocks.shifts)
-    )
-    return solve(frame, look.pose, prior, drawn_m, matched_m, look.grid.pixel_m)
-
-
-def solve(
-    frame: Frame, pose: Pose, prior: Prior, drawn_m: Points, matched_m: Points, cell_m: float
-) -> Solution:
-    """The pose at which ground that `pose` drew at `drawn_m` lies at `matched_m`."""
-    if len(drawn_m) < MIN_MATCHES:
+def solve(frame: Frame, pose: Pose, prior: Prior, matches: Sightlines, cell_m: float) -> Solution:
+    """The pose that fits most of the matches, from one that is near it."""
+    image_px, ground_m = matches.image_px, matches.ground_m
+    if len(image_px) < MIN_MATCHES:
         raise NoFixError("too few matches")
     # A rigid model picks the matches to start from: a freer one would bend to fit wrong ones.
-    drawn, matched = ((points_m - drawn_m[0]) / cell_m for points_m in (drawn_m, matched_m))
+    drawn_m = project(np.linalg.inv(pose.image_from_ground(frame.camera)), image_px)
+    drawn, matched = ((points_m - drawn_m[0]) / cell_m for points_m in (drawn_m, ground_m))
     _, rigid = cv2.estimateAffinePartial2D(
         drawn, matched, ransacReprojThreshold=_RIGID_TOLERANCE_CELLS, refineIters=0
     )
     if np.count_nonzero(rigid) < MIN_MATCHES:
         raise NoFixError("too few matches agree")
-    image_px = project(pose.image_from_ground(frame.camera), drawn_m)
     trusted = rigid.ravel() > 0
     # Neighbouring keypoints share their relief, much as overlapping blocks share cells.
     return Solution(
-        *fit_pose(frame.camera, image_px, matched_m, trusted, pose, prior, cell_m / 2, OVERLAP)
+        *fit_pose(frame.camera, image_px, ground_m, trusted, pose, prior, cell_m / 2, OVERLAP)
     )
