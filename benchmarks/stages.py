@@ -24,6 +24,7 @@ from crossview_loc.config import available_cores
 from crossview_loc.maps.cache import open_map
 from crossview_loc.maps.tile_index import TileIndex, make_index
 from crossview_loc.rerank.matchers import SIDE_PX
+from crossview_loc.retrieval.tiles import NEAREST
 from crossview_loc.runtime.encoder import prepare
 from crossview_loc.runtime.network import Network
 from crossview_loc.training import published
@@ -122,15 +123,16 @@ def million(work):
 
     exact = faiss.knn(queries, tiles, 5, faiss.METRIC_INNER_PRODUCT)[1]
     index = make_index(tiles)
-    kept = (index.search(queries, 5)[1][:, None] == exact[..., None]).any(axis=2).mean()
+    kept = (index.search(queries, NEAREST)[1][:, None, :5] == exact[..., None]).any(axis=2).mean()
     faiss.omp_set_num_threads(1)
     turn = iter(queries)
     search_ms, encoder_ms = median_ms(
-        lambda: index.search(next(turn)[None], 45), lambda: indexes[0].encoder(images[:1]), turns=60
+        lambda: index.search(next(turn)[None], NEAREST),
+        lambda: indexes[0].encoder(images[:1]),
+        turns=60,
     )
     print(f"{len(real)} real tiles, {len(queries)} queries: {kept:.2%} of the exact top 5 kept")
     print(f"search {search_ms:.1f} ms, one pass of the small ATRPF {encoder_ms:.1f} ms")
-    return index, queries, exact
 
 
 def main():

@@ -74,16 +74,18 @@ def test_tiles_cover_the_map(pack):
 
 def test_a_large_index_is_approximate_and_keeps_the_top_5(monkeypatch):
     random = np.random.default_rng(0)
-    vectors = np.float32(random.normal(size=(25_000, 5)) @ random.normal(size=(5, 64)))
+    vectors = np.float32(random.normal(size=(25_000, 12)) @ random.normal(size=(12, 512)))
     vectors += random.normal(size=vectors.shape)
     faiss.normalize_L2(vectors)
     large = faiss.deserialize_index(faiss.serialize_index(tile_index.make_index(vectors[200:])))
     monkeypatch.setattr(tile_index, "MAX_EXACT_TILES", len(vectors))
     exact = tile_index.make_index(vectors[200:])
-    assert isinstance(large, faiss.IndexIVF)
+    assert isinstance(large, faiss.IndexRefine)
     assert isinstance(exact, faiss.IndexFlat)
     found, wanted = (index.search(vectors[:200], 5)[1] for index in (large, exact))
-    assert (found[:, None] == wanted[..., None]).any(2).mean() > 0.95
+    # A GPU index is filled from these.
+    assert large.reconstruct_n(7, 3) == pytest.approx(vectors[207:210], abs=1e-3)
+    assert (found[:, None] == wanted[..., None]).any(2).mean() > 0.99
 
 
 def test_a_stored_tile_index_finds_its_own_tiles(stored):

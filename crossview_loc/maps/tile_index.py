@@ -20,8 +20,11 @@ from crossview_loc.runtime.encoder import Descriptors, Encoder, mean_grey, prepa
 MAX_EXACT_TILES = 20_000
 _ENCODER = "tiles/encoder.onnx"
 _BATCH = 16
-_TRAINING_TILES_PER_LIST = 40
-_PROBED_LISTS = 32
+_TRAINING_TILES_PER_LIST = 50
+_SHORT_WIDTH = 192
+# A frame is far less like its tile than tiles are like each other, so many lists must be read.
+_PROBED_SHARE = 0.4
+_SHORTLIST_FACTOR = 20
 
 
 def write_index(
@@ -50,17 +53,43 @@ def write_index(
 
 
 def make_index(descriptors: Descriptors) -> faiss.Index:
-    """Exact when small. When large: inverted lists of one byte to a component."""
+    """Exact when small. When large, short codes make a shortlist that whole descriptors order."""
     count, width = descriptors.shape
-    lists = round(4 * math.sqrt(count))
-    recipe = "Flat" if count <= MAX_EXACT_TILES else f"IVF{lists},SQ8"
-    index = faiss.index_factory(width, recipe, faiss.METRIC_INNER_PRODUCT)
-    if not index.is_trained:
-        wanted = min(count, _TRAINING_TILES_PER_LIST * lists)
-        index.train(descriptors[np.linspace(0, count - 1, wanted, dtype=int)])
-        faiss.extract_index_ivf(index).nprobe = _PROBED_LISTS
+    if count <= MAX_EXACT_TILES:
+        index: faiss.Index = faiss.IndexFlatIP(width)
+    else:
+        lists = round(math.sqrt(count))
+        sample = descriptors[:: max(1, count // (_TRAINING_TILES_PER_LIST * lists))].copy()
+        recipe = f"IVF{lists},PQ{_SHORT_WIDTH // 2}x4fs"
+        codes = faiss.index_factory(_SHORT_WIDTH, recipe, faiss.METRIC_INNER_PRODUCT)
+        faiss.extract_index_ivf(codes).nprobe = round(_PROBED_SHARE * lists)
+        whole = faiss.index_factory(width, "SQfp16", faiss.METRIC_INNER_PRODUCT)
+        index = faiss.IndexRefine(faiss.IndexPreTransform(_shortener(sample), codes), whole)
+        index.k_factor = _SHORTLIST_FACTOR
+        index.train(sample)
     index.add(descriptors)
     return index
+
+
+def _shortener(sample: Descriptors) -> faiss.VectorTransform:
+    """Onto the main axes, mixed so that each code carries a like share.
+
+    FAISS's own PCA takes the mean off, which changes inner products.
+    """
+    axes = np.linalg.eigh(sample.T @ sample)[1][:, -_SHORT_WIDTH:]
+    mix = np.linalg.qr(np.random.default_rng(0).normal(size=(_SHORT_WIDTH, _SHORT_WIDTH)))[0]
+    transform = faiss.LinearTransform(sample.shape[1], _SHORT_WIDTH, False)
+    faiss.copy_array_to_vector((mix @ axes.T).astype(np.float32).ravel(), transform.A)
+    transform.is_trained = True
+    return transform
+
+
+def _on_gpus(index: faiss.Index) -> faiss.Index:
+    """There even a million tiles are searched exactly, and the short codes have no kernel."""
+    exact = faiss.index_cpu_to_all_gpus(faiss.IndexFlatIP(index.d))
+    for start in range(0, index.ntotal, MAX_EXACT_TILES):
+        exact.add(index.reconstruct_n(start, min(MAX_EXACT_TILES, index.ntotal - start)))
+    return exact
 
 
 class TileIndex:
@@ -77,7 +106,7 @@ class TileIndex:
                 tiling = Tiling(level, np.frombuffer(pack.read(centres), "<i4").reshape(-1, 2))
                 index = faiss.deserialize_index(np.frombuffer(pack.read(vectors), np.uint8))
                 if faiss.get_num_gpus():
-                    index = faiss.index_cpu_to_all_gpus(index)
+                    index = _on_gpus(index)
                 self._levels[level] = tiling, index
 
     def search(

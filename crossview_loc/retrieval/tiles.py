@@ -18,7 +18,7 @@ from crossview_loc.runtime.models import exported
 _HEADING_STEP_DEG = 30
 # A tile's eight neighbours are the same place, and would fill the top 5.
 _SAME_PLACE_SIDES = 0.4
-_NEAREST = 9 * TOP_K
+NEAREST = 9 * TOP_K
 # Frames further apart than this may show other ground.
 _MULTI_QUERY_S = 1.0
 
@@ -51,7 +51,7 @@ class TileRetriever:
         ]
         descriptors = self._with_recent(frame, level, encoder(np.stack(images), self._depth))
 
-        scores, guessed, centres_m = self._index.search(level, descriptors, _NEAREST)
+        scores, guessed, centres_m = self._index.search(level, descriptors, NEAREST)
         kept: list[int] = []
         for hit in range(len(scores)):
             apart_m = np.hypot(*(centres_m[kept] - centres_m[hit]).T)
