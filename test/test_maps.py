@@ -21,7 +21,7 @@ from crossview_loc.maps.landscape import write_landscape
 from crossview_loc.maps.pack import TILE_CELLS, MapPack
 from crossview_loc.maps.raster import open_raster
 from crossview_loc.runtime.descriptor import describe
-from crossview_loc.runtime.resnet import weights_path
+from crossview_loc.runtime.resnet import resnet_path
 
 DATA = Path(__file__).parent / "data"
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -183,7 +183,7 @@ def test_other_bad_input_to_map(small, tmp_path, refusal):
 
 
 def test_weights_from_a_folder_give_the_same_pack(small, tmp_path):
-    shutil.copy(weights_path(None), tmp_path / "model.safetensors")
+    shutil.copy(resnet_path(None), tmp_path / "model.safetensors")
     hub, own = (
         build_pack(small, tmp_path / f"{n}.cvmap", model=m) for n, m in enumerate((None, tmp_path))
     )
