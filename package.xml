@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>crossview_loc</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Where a drone is without GNSS, from its camera and a satellite map</description>
   <maintainer email="maintainers@crossview-loc.example">crossview_loc maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -14,11 +14,15 @@
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
+  <exec_depend>std_srvs</exec_depend>
+  <exec_depend>tf2_msgs</exec_depend>
+  <!-- mavros_msgs and px4_msgs are needed only for those outputs, and must match the autopilot. -->
 
   <test_depend>launch_testing</test_depend>
   <test_depend>python3-pytest</test_depend>

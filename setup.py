@@ -4,6 +4,7 @@ from setuptools import find_packages, setup
 
 NAME = "crossview_loc"
 
+AUTOPILOT = ["pymavlink>=2.4.50", "pyserial>=3.5"]
 TRAIN = [
     "kornia>=0.10",
     "onnxscript>=0.7",
@@ -20,7 +21,7 @@ def files(folder: str) -> list[str]:
 
 setup(
     name=NAME,
-    version="0.2.0",
+    version="0.3.0",
     description="Where a drone is without GNSS, from its camera and a satellite map",
     license="Apache-2.0",
     python_requires=">=3.12",
@@ -53,6 +54,10 @@ setup(
         "scipy>=1.18",
         "tqdm>=4.70",
     ],
-    extras_require={"train": TRAIN, "test": [*TRAIN, "hypothesis", "pytest"]},
+    extras_require={
+        "autopilot": AUTOPILOT,
+        "train": TRAIN,
+        "test": [*AUTOPILOT, *TRAIN, "hypothesis", "pytest"],
+    },
     entry_points={"console_scripts": [f"crossview = {NAME}.cli.main:main"]},
 )

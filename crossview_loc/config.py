@@ -2,12 +2,14 @@
 
 import difflib
 import os
+import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from crossview_loc.errors import CrossviewError
 
@@ -35,6 +37,62 @@ class Mount(_Group):
     stabilized: bool = False
 
 
+class Navigation(_Group):
+    match_period_s: float = Field(default=0.5, ge=0)
+    tracked_share: float = Field(default=0.7, gt=0, le=1)
+    start: str = ""
+    start_radius_m: float = Field(default=300.0, gt=0)
+
+    @field_validator("start")
+    @classmethod
+    def _is_on_earth(cls, start: str) -> str:
+        _lat_lon_deg(start)
+        return start
+
+    @property
+    def start_lat_lon_deg(self) -> tuple[float, float] | None:
+        return _lat_lon_deg(self.start)
+
+
+def _lat_lon_deg(text: str) -> tuple[float, float] | None:
+    if not text:
+        return None
+    with suppress(ValueError):
+        lat_deg, lon_deg = map(float, text.replace(",", " ").split())
+        if abs(lat_deg) <= 90 and abs(lon_deg) <= 180:
+            return lat_deg, lon_deg
+    raise ValueError("give latitude, then longitude, in degrees, as 24.25,120.72")
+
+
+class Autopilot(_Group):
+    """Each output is off until it is asked for."""
+
+    mavlink: str = ""
+    gps_input: bool = False
+    mavros: bool = False
+    px4: bool = False
+    system_id: int = Field(default=1, ge=1, le=255)
+    gps_id: int = Field(default=1, ge=0, le=1)
+    px4_id: int = Field(default=1, ge=1, le=255)
+    stale_s: float = Field(default=0.5, gt=0, le=5)
+
+    @field_validator("mavlink")
+    @classmethod
+    def _is_an_address(cls, address: str) -> str:
+        # pymavlink takes anything else for a log to read, or a program to run.
+        if address and not re.fullmatch(
+            r"(tcp|udp|udpin|udpout):[\w.-]+:\d{1,5}|/dev/[^,]+,\d+", address
+        ):
+            raise ValueError("give /dev/ttyTHS1,921600, or udpin:, udpout: or tcp: with HOST:PORT")
+        return address
+
+    @model_validator(mode="after")
+    def _has_a_link(self) -> Self:
+        if self.gps_input and not self.mavlink:
+            raise ValueError("gps_input needs a link: set autopilot.mavlink")
+        return self
+
+
 class Topics(_Group):
     """Input topics, live or in a bag. An empty name picks by type in a bag, else the default."""
 
@@ -42,19 +100,37 @@ class Topics(_Group):
     camera_info: str = ""
     attitude: str = ""
     height: str = ""
+    odometry: str = ""
+    gnss: str = ""
     tolerance_s: float = Field(default=0.2, gt=0)
+
+    @field_validator("odometry")
+    @classmethod
+    def _is_independent(cls, topic: str) -> str:
+        if re.search(r"(^|/)(crossview/|mavros/(local_|global_|odometry/in)|fmu/out/|ap/)", topic):
+            raise ValueError(
+                "that comes from GNSS or from this package: give a visual-inertial odometry"
+            )
+        return topic
 
 
 class Config(_Group):
     method: Literal["dense", "atrpf", "rgbd_ema"] = "dense"
     rerank: Literal["auto", "dense", "superglue", "lightglue", "sift", "orb", "loftr"] = "auto"
+    each_frame: bool = False
     model_folder: str = ""
     multi_query: int = Field(default=3, ge=1, le=100)
     threads: int = Field(default=0, ge=0, le=256)
     search_memory_mb: int = Field(default=400, ge=0)
     hfov_deg: float = Field(default=0.0, ge=0, le=170)
     global_frame_id: str = "map"
+    odom_frame_id: str = "odom"
     base_frame_id: str = "base_link"
+    publish_odometry: bool = False
+    tf_broadcast: bool = False
+    transform_tolerance: float = Field(default=0.2, ge=0)
+    navigation: Navigation = Navigation()
+    autopilot: Autopilot = Autopilot()
     accuracy: Accuracy = Accuracy()
     mount: Mount = Mount()
     topics: Topics = Topics()

@@ -13,13 +13,12 @@ class NoFixError(Exception):
 
 
 @contextmanager
-def needs_training_extra() -> Iterator[None]:
+def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
         raise CrossviewError(
-            f"this needs {error.name}, which flying does not: run `pip install '.[train]'` in the "
-            "crossview_loc folder"
+            f"this needs {error.name}: run `pip install '.[{extra}]'` in the crossview_loc folder"
         ) from error
 
 

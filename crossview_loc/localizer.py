@@ -1,34 +1,39 @@
-"""The way of a frame: intake, retrieve, re-rank, navigate."""
+"""The way of a frame: follow it, and when a match is due, retrieve, re-rank and fuse."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from crossview_loc.config import Config
-from crossview_loc.errors import NoFixError
-from crossview_loc.intake import Intake
 from crossview_loc.maps.cache import open_map
 from crossview_loc.maps.pack import MapPack
 from crossview_loc.navigation.navigator import Navigator
+from crossview_loc.navigation.report import Moment
+from crossview_loc.navigation.smoothing import smoothed
 from crossview_loc.records import BadFrame, Estimate, Frame
-from crossview_loc.stages import make_reranker, make_retriever
+from crossview_loc.stages import make_reranker, make_retriever, propose
 
 
 class Localizer:
-    """Locates frames on one map: a `.cvmap` pack, or a raster that is packed on first use."""
+    """Locates one flight's frames, in order, on a `.cvmap` pack or a raster that it packs."""
 
     def __init__(self, map: MapPack | str | Path, config: Config | None = None) -> None:
-        config = config or Config()
+        self._config = config = config or Config()
         self.pack = map if isinstance(map, MapPack) else open_map(map, method=config.method)
-        self._intake = Intake()
         self._retriever = make_retriever(self.pack, config)
         self._reranker = make_reranker(self.pack, config)
-        self._navigator = Navigator(self.pack.frame, config)
+        self.navigator = Navigator(self.pack.frame, config)
 
     def locate(self, frame: Frame | BadFrame) -> Estimate:
-        """Search the whole map for one frame. A frame that gives no position gives a reason."""
-        try:
-            admitted = self._intake.admit(frame)
-            candidates = self._retriever.retrieve(admitted)
-            fix = self._reranker.rerank(admitted, candidates)
-        except NoFixError as reason:
-            return self._navigator.update(frame.name, frame.time_s, str(reason))
-        return self._navigator.update(frame.name, frame.time_s, fix)
+        """From this frame and earlier ones. A frame that has no position gives a reason."""
+        return self.navigator.reporter.estimate(self._advance(frame))
+
+    def smooth(self, frames: Iterable[Frame | BadFrame]) -> Iterator[Estimate]:
+        """From later frames too, so an estimate may come only once the flight has ended."""
+        moments = smoothed(map(self._advance, frames), self._config.accuracy.slope_sigma_deg)
+        return map(self.navigator.reporter.estimate, moments)
+
+    def _advance(self, frame: Frame | BadFrame) -> Moment:
+        if query := self.navigator.follow(frame):
+            proposal = propose(self._retriever, query)
+            self.navigator.fuse(self._reranker.judge(query, proposal))
+        return self.navigator.moment

@@ -23,15 +23,18 @@ def localize(
     config: Config | None = None,
     model: str | Path | None = None,
     progress: bool = False,
+    smooth: bool = False,
 ) -> Metrics:
     """Locate each frame of a folder or bag, and save the run in `output`.
 
     `truth` only scores it, as does `gnss_topic`, which alone means a topic of the flight's bag.
     `model` is what a raster is packed with. A pack's tile index is checked against it.
+    `smooth` lets each row use later frames too.
     """
     config = config or Config()
     frames = open_flight(flight, config)
     reference = Truth(truth or flight, gnss_topic) if truth or gnss_topic else None
     localizer = Localizer(open_map(map, model, progress, config.method), config)
     with tqdm(frames, desc="Locating", unit="frame", disable=not progress) as bar:
-        return save_run((localizer.locate(frame) for frame in bar), Path(output), config, reference)
+        estimates = localizer.smooth(bar) if smooth else (localizer.locate(frame) for frame in bar)
+        return save_run(estimates, Path(output), config, reference)

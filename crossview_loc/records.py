@@ -12,7 +12,10 @@ type Covariance = list[list[float]]
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """One RGB image (height, width, 3), and what is known about it. It holds no position."""
+    """One RGB image (height, width, 3), and what is known about it. It holds no position.
+
+    `odometry` is the camera in the frame of an outside odometry, which knows nothing of GNSS.
+    """
 
     image: Image
     camera: Camera
@@ -20,6 +23,7 @@ class Frame:
     attitude: Attitude = Attitude()
     name: str = ""
     time_s: float | None = None
+    odometry: Pose | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +33,26 @@ class BadFrame:
     name: str
     time_s: float | None
     reason: str
+    odometry: Pose | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A circle in the map's frame."""
+
+    east_m: float
+    north_m: float
+    radius_m: float
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """A rectified frame to match: where it is expected, and whether to search for it too."""
+
+    frame: Frame
+    expected: list[Pose]
+    searches: bool = True
+    window: Window | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,17 +64,55 @@ class Candidate:
 
 
 @dataclass(frozen=True, slots=True)
+class Proposal:
+    """What a search found, or why it could not be made."""
+
+    candidates: list[Candidate]
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Fix:
-    """A pose that a re-ranker accepted. The covariance, east then north, is about the map."""
+    """A pose that a re-ranker solved. The covariance, east then north, is about the map."""
 
     pose: Pose
     covariance_m2: Covariance
     evidence: float
 
 
+@dataclass(frozen=True, slots=True)
+class Registration:
+    """One place after matching. Its `fix` is only a contender until it has been weighed."""
+
+    fix: Fix
+    cell_m: float
+    needed_evidence: float
+    can_win: bool = True  # A pose that never settled is no fix, but may still be a twin's.
+
+    @property
+    def is_enough(self) -> bool:
+        return self.can_win and self.fix.evidence >= self.needed_evidence
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """The answer to a query."""
+
+    registrations: list[Registration]
+    reason: str = ""
+
+
 class Status(StrEnum):
     FIX = "fix"
+    TRACKED = "tracked"
     LOST = "lost"
+
+
+@dataclass(frozen=True, slots=True)
+class Velocity:
+    east_m_s: float
+    north_m_s: float
+    sigma_m_s: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +125,7 @@ class Position:
     covariance_m2: Covariance
     height_agl_m: float
     attitude: Attitude
+    velocity: Velocity | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +136,10 @@ class Estimate:
     time_s: float | None
     position: Position | None = None
     reason: str = ""
+    is_tracked: bool = False
 
     @property
     def status(self) -> Status:
-        return Status.LOST if self.position is None else Status.FIX
+        if self.position is None:
+            return Status.LOST
+        return Status.TRACKED if self.is_tracked else Status.FIX

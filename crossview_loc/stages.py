@@ -3,8 +3,9 @@
 from typing import Protocol
 
 from crossview_loc.config import Config
+from crossview_loc.errors import NoFixError
 from crossview_loc.maps.pack import MapPack
-from crossview_loc.records import Candidate, Frame
+from crossview_loc.records import Candidate, Frame, Proposal, Query, Window
 from crossview_loc.rerank.base import Reranker
 from crossview_loc.rerank.dense import DenseReranker
 from crossview_loc.rerank.keypoints import KeypointReranker
@@ -12,8 +13,21 @@ from crossview_loc.rerank.matchers import make_matcher
 
 
 class Retriever(Protocol):
-    def retrieve(self, frame: Frame) -> list[Candidate]:
-        """The best distinct places for a rectified frame, best first."""
+    def retrieve(self, frame: Frame, window: Window | None = None) -> list[Candidate]:
+        """The best distinct places for a rectified frame, best first.
+
+        With a window, only those where the middle of the view lies in it.
+        """
+
+
+def propose(retriever: Retriever, query: Query) -> Proposal:
+    if not query.searches:
+        return Proposal([])
+    try:
+        nearby = query.window and retriever.retrieve(query.frame, query.window)
+        return Proposal(nearby or retriever.retrieve(query.frame))
+    except NoFixError as reason:
+        return Proposal([], str(reason))
 
 
 def make_retriever(pack: MapPack, config: Config) -> Retriever:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown, TimerAction
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
@@ -22,6 +22,12 @@ SETTINGS = {
     "camera_info": ("topics.camera_info", "CameraInfo topic; by default beside the image"),
     "attitude": ("topics.attitude", "Imu or QuaternionStamped topic"),
     "height": ("topics.height", "Range, Float64 or Float32 topic: metres above ground"),
+    "odometry": ("topics.odometry", "An Odometry topic that owes nothing to GNSS or to us"),
+    "start": ("navigation.start", "LAT,LON to search near first"),
+    "mavlink": (
+        "autopilot.mavlink",
+        "The autopilot's link: /dev/ttyTHS1,921600 or udpin:HOST:PORT",
+    ),
 }
 # Argument: its default, and its description.
 OPTIONS = {
@@ -30,13 +36,15 @@ OPTIONS = {
     "params_file": (str(CONFIG / "localize.yaml"), "Parameters for all the nodes"),
     "namespace": ("", "Namespace of the nodes and their topics"),
     "use_sim_time": ("false", "Follow /clock"),
-    "use_respawn": ("false", "Restart a node that dies, rather than stop the launch"),
+    "use_respawn": ("true", "Restart a node that is killed or crashes, rather than stop"),
     "log_level": ("info", "Log level"),
     "bag": ("", "A bag to replay through the nodes; the launch ends with it"),
-    "gnss": ("", "The bag's NavSatFix topic to score against; by default its only one"),
+    "gnss": ("", "The NavSatFix topic for the watchdog; with a bag, the one to score against"),
     "output": ("crossview_run", "Folder for the replay's track and metrics"),
     "rate": ("1.0", "Replay speed; 0 waits for each frame's answer"),
 }
+# A node that exits so has finished, or has named a fault in the setup that no restart cures.
+FINAL_STATUSES = (0, 1)
 
 
 def stop(event, context):
@@ -51,6 +59,8 @@ def stop(event, context):
 def nodes(context):
     given = context.launch_configurations
     texts = {name: given[argument] for argument, (name, _) in SETTINGS.items() if given[argument]}
+    if given["gnss"] and not given["bag"]:
+        texts["topics.gnss"] = given["gnss"]
     profiles = {"FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"}
     environment = (
         {} if profiles & set(os.environ) else dict.fromkeys(profiles, str(CONFIG / "fastdds.xml"))
@@ -62,6 +72,12 @@ def nodes(context):
             key: ParameterValue(text, value_type=str) for key, text in (texts | own_texts).items()
         }
         use_sim_time = given["use_sim_time"].lower() == "true"
+
+        def on_exit(event, context):
+            if respawn and event.returncode not in FINAL_STATUSES and not context.is_shutdown:
+                return TimerAction(period=0.5, actions=[node(name, own_texts, numbers, respawn)])
+            return stop(event, context)
+
         return Node(
             package=PACKAGE,
             executable=name,
@@ -71,13 +87,13 @@ def nodes(context):
             ros_arguments=["--log-level", given["log_level"]],
             additional_env=environment,
             output="screen",
-            respawn=respawn,
-            respawn_delay=1.0,
-            on_exit=None if respawn else stop,
+            on_exit=on_exit,
         )
 
     respawn = given["use_respawn"].lower() == "true"
-    stages = ("retrieval", "rerank", "navigation")
+    stages = ["retrieval", "rerank", "navigation"]
+    if not given["bag"]:  # A recorded flight must never steer an aircraft.
+        stages += ["autopilot", "watchdog"]
     map_texts = {name: given[name] for name in ("map", "model") if given[name]}
     actions = [node(name, map_texts, {}, respawn) for name in stages]
     if given["bag"]:

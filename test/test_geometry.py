@@ -16,7 +16,7 @@ from crossview_loc.geo.geodesy import LocalFrame, haversine_m, radius_95_m
 from crossview_loc.geo.ground_view import area_m2, footprint_m
 from crossview_loc.geo.mounting import body_orientation, camera_attitude
 from crossview_loc.geo.pose import Pose, project
-from crossview_loc.rerank.pose_fit import Prior, fit_pose
+from crossview_loc.geo.pose_fit import Prior, fit_pose
 
 CAMERA = Camera.from_hfov(640, 480, 90)
 CENTRE, TOP, RIGHT = (319.5, 239.5), (319.5, -0.5), (639.5, 239.5)

@@ -38,8 +38,13 @@ def add_commands(add: options.AddCommand) -> None:
         help="dense, superglue, lightglue, sift, orb or loftr (default: dense for dense, else "
         "superglue)",
     )
-    localize.add_argument(
+    mode = localize.add_mutually_exclusive_group()
+    mode.add_argument(
         "--each-frame", action="store_true", help="locate every frame alone, with no memory"
+    )
+    mode.add_argument("--smooth", action="store_true", help="use later frames too, after landing")
+    localize.add_argument(
+        "--start", nargs="+", metavar="DEGREES", help="latitude and longitude to search near first"
     )
     options.add_config(localize)
     options.add_set(localize, "change one setting")
@@ -84,9 +89,9 @@ def _map(arguments: Namespace) -> None:
 
 def _localize(arguments: Namespace) -> None:
     overrides = options.changes(arguments)
-    overrides |= options.given(arguments, "method", "rerank", "model_folder")
-    if arguments.each_frame:
-        overrides["multi_query"] = "1"
+    overrides |= options.given(arguments, "method", "rerank", "model_folder", "each_frame")
+    if arguments.start:
+        overrides["navigation.start"] = " ".join(arguments.start)
     metrics = crossview_loc.localize(
         arguments.flight,
         arguments.map,
@@ -96,6 +101,7 @@ def _localize(arguments: Namespace) -> None:
         config=crossview_loc.load_config(arguments.config, overrides),
         model=arguments.model,
         progress=sys.stderr.isatty(),
+        smooth=arguments.smooth,
     )
     print(f"{metrics}\nSaved in {arguments.output}")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import crossview_loc
 from crossview_loc.cli import options
-from crossview_loc.errors import needs_training_extra
+from crossview_loc.errors import needs_extra
 
 
 def add_commands(add: options.AddCommand) -> None:
@@ -56,7 +56,7 @@ def add_commands(add: options.AddCommand) -> None:
         options.add_config(command)
 
 
-@needs_training_extra()
+@needs_extra("train")
 def _train(arguments: Namespace) -> None:
     if not sys.stderr.isatty():
         # With no terminal for a bar, as in a batch job, progress is a line at each save.
@@ -75,13 +75,13 @@ def _train(arguments: Namespace) -> None:
         print(f"{outcome}\nSaved in {arguments.output}")
 
 
-@needs_training_extra()
+@needs_extra("train")
 def _export(arguments: Namespace) -> None:
     config = crossview_loc.load_config(arguments.config, options.given(arguments, "model_folder"))
     print(*crossview_loc.export(arguments.model, config.model_folder), sep="\n")
 
 
-@needs_training_extra()
+@needs_extra("train")
 def _benchmark(arguments: Namespace) -> None:
     scores = crossview_loc.benchmark(
         arguments.source,

@@ -11,6 +11,8 @@ from crossview_loc.errors import CrossviewError
 from crossview_loc.evaluation.track import TrackRow, read_track
 from crossview_loc.evaluation.truth import Truth
 from crossview_loc.geo.geodesy import haversine_m
+from crossview_loc.navigation.watchdog import Watchdog
+from crossview_loc.records import Status
 
 WRONG_M = 50.0
 
@@ -25,6 +27,7 @@ class Errors:
     worst_m: float
     wrong_over_50_m: int
     share_within_error_m: float
+    gnss_alarms: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +38,12 @@ class Metrics:
     median_stated_error_m: float | None
     lost_reasons: dict[str, int]
     errors: Errors | None
+    tracked: int = 0
 
     def __str__(self) -> str:
         lines = [f"located           {self.located} of {self.frames} ({self.share_located:.0%})"]
+        if self.tracked:
+            lines.append(f"by odometry       {self.tracked} of those")
         if self.median_stated_error_m is not None:
             lines.append(f"stated error_m    median {self.median_stated_error_m:.1f} m")
         if errors := self.errors:
@@ -47,6 +53,10 @@ class Metrics:
                 f"wrong by > 50 m   {errors.wrong_over_50_m}",
                 f"within error_m    {errors.share_within_error_m:.0%}",
             ]
+            if errors.gnss_alarms:
+                lines.append(
+                    f"GNSS alarm        on {errors.gnss_alarms} frames: it parts from vision"
+                )
         lines += [f"lost              {n}: {reason}" for reason, n in self.lost_reasons.items()]
         return "\n".join(lines)
 
@@ -67,6 +77,7 @@ def measure(track: Sequence[TrackRow], truth: Truth | None) -> Metrics:
         median_stated_error_m=float(np.median(stated_m)) if stated_m else None,
         lost_reasons=dict(reasons.most_common()),
         errors=None if truth is None else _errors(track, truth),
+        tracked=sum(row.status == Status.TRACKED for row in track),
     )
 
 
@@ -85,4 +96,10 @@ def _errors(track: Sequence[TrackRow], truth: Truth) -> Errors | None:
     errors_m = haversine_m(*coordinates_deg)
     median_m, p95_m, worst_m = np.percentile(errors_m, (50, 95, 100)).tolist()
     wrong, held = int((errors_m > WRONG_M).sum()), float((errors_m <= stated_m).mean())
-    return Errors(len(scored), median_m, p95_m, worst_m, wrong, held)
+    watchdog = Watchdog()
+    alarms = sum(
+        watchdog.compare(row.time_s or 0, row.lat_lon_deg, row.error_m or 0, place)
+        for row, place in known
+        if row.lat_lon_deg
+    )
+    return Errors(len(scored), median_m, p95_m, worst_m, wrong, held, alarms)

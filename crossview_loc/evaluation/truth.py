@@ -68,14 +68,12 @@ class Truth:
 
     def _read_bag(self, gnss_topic: str) -> None:
         from crossview_loc.flights.bag import Bag
-        from crossview_loc.flights.messages import stamp_s
+        from crossview_loc.flights.messages import stamp_s, to_lat_lon_deg
 
         bag = Bag(self.path)
         topic = bag.find(gnss_topic, [GNSS_TYPE], "the GNSS topic (--gnss, or gnss:=)")
         if topic is None or topic.type_name != GNSS_TYPE:
             raise CrossviewError(f"{self.path} has no such {GNSS_TYPE} topic: give other truth")
         for _, _, message in bag.read([topic]):
-            if message is not None and message.status.status >= 0:
-                place = message.latitude, message.longitude
-                if any(place) and all(map(math.isfinite, place)):
-                    self._by_time.append((stamp_s(message), place))
+            if message is not None and (place := to_lat_lon_deg(message)):
+                self._by_time.append((stamp_s(message), place))

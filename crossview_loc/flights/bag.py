@@ -88,8 +88,8 @@ class BagFlight:
         self.bag = Bag(path)
         self.inputs: dict[str, Topic] = {}
         self._config = config
-        for role, types in INPUT_TYPES.items():
-            name = getattr(config.topics, role)
+        for role in messages.input_roles(config.topics):
+            name, types = getattr(config.topics, role), INPUT_TYPES[role]
             if role == "camera_info" and not name:
                 sibling = messages.camera_info_topic(self.inputs["image"].name)
                 name = sibling if sibling in self.bag.topics else ""

@@ -11,12 +11,13 @@ import numpy as np
 from rosbags.image import ImageError, image_to_cvimage
 from rosbags.image.image import to_cvtype
 
-from crossview_loc.config import Mount
+from crossview_loc.config import Config, Mount, Topics
 from crossview_loc.errors import CrossviewError, NoFixError
 from crossview_loc.flights.images import decode_image
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Camera, Image
 from crossview_loc.geo.mounting import camera_attitude, unmeasured_attitude
+from crossview_loc.geo.pose import Pose
 
 type Message = Any
 
@@ -25,9 +26,15 @@ INPUT_TYPES = {
     "camera_info": ("sensor_msgs/msg/CameraInfo",),
     "attitude": ("sensor_msgs/msg/Imu", "geometry_msgs/msg/QuaternionStamped"),
     "height": ("sensor_msgs/msg/Range", "std_msgs/msg/Float64", "std_msgs/msg/Float32"),
+    "odometry": ("nav_msgs/msg/Odometry",),
 }
 OUTPUT_NAMESPACE = "crossview"
 _UNKNOWN_VARIANCE_RAD2 = 1.0
+
+
+def input_roles(topics: Topics) -> list[str]:
+    """Only the user can know that an odometry owes nothing to GNSS, so none is taken unasked."""
+    return [role for role in INPUT_TYPES if role != "odometry" or topics.odometry]
 
 
 def stamp_ns(message: Message) -> int:
@@ -137,6 +144,23 @@ def to_attitude(message: Message | None, mount: Mount) -> Attitude:
         None if no_pitch else attitude.pitch_deg,
         None if no_roll else attitude.roll_deg,
     )
+
+
+def to_odometry(message: Message | None, config: Config) -> Pose | None:
+    """The camera in an outside odometry's frame. One in the map's frame has been corrected."""
+    if message is None or message.header.frame_id == config.global_frame_id:
+        return None
+    place, turn = message.pose.pose.position, message.pose.pose.orientation
+    heading_deg = to_attitude(SimpleNamespace(quaternion=turn), config.mount).heading_deg
+    if heading_deg is None or not math.isfinite(place.x + place.y + place.z):
+        return None
+    return Pose(place.x, place.y, place.z, heading_deg, -90, 0)
+
+
+def to_lat_lon_deg(fix: Message) -> tuple[float, float] | None:
+    place_deg = fix.latitude, fix.longitude
+    is_valid = fix.status.status >= 0 and any(place_deg) and math.isfinite(sum(place_deg))
+    return place_deg if is_valid else None
 
 
 def to_height_agl_m(message: Message | None) -> float:

@@ -1,5 +1,6 @@
 """Matching images with their telemetry by stamp, the same way in a bag and live."""
 
+import math
 from collections import deque
 from collections.abc import Container
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from crossview_loc.records import BadFrame, Frame
 
 # How long an image waits for telemetry that is still on its way.
 WAIT_S = 0.25
+_ATTITUDE_SLACK_S = 0.03
 _MAX_WAITING_IMAGES = 16
 _MAX_SAMPLES = 2000
 
@@ -37,27 +39,31 @@ class Bundle:
     camera_info: Message | None
     attitude: Message | None
     height: Message | None
+    odometry: Message | None
 
     def to_frame(self, config: Config) -> Frame | BadFrame:
         name, time_s = (
             messages.frame_name(messages.stamp_ns(self.image)),
             messages.stamp_s(self.image),
         )
+        odometry = messages.to_odometry(self.odometry, config)
         try:
             image = messages.to_image(self.image)
             camera = messages.to_camera(
                 self.camera_info, image.shape[1], image.shape[0], config.hfov_deg
             )
         except NoFixError as reason:
-            return BadFrame(name, time_s, str(reason))
+            return BadFrame(name, time_s, str(reason), odometry)
         attitude = messages.to_attitude(self.attitude, config.mount)
-        return Frame(image, camera, messages.to_height_agl_m(self.height), attitude, name, time_s)
+        height_agl_m = messages.to_height_agl_m(self.height)
+        return Frame(image, camera, height_agl_m, attitude, name, time_s, odometry)
 
 
 class Synchronizer:
     def __init__(self, tolerance_s: float) -> None:
         self._tolerance_s = tolerance_s
         self._waiting: deque[_Sample] = deque()
+        self._previous: _Sample | None = None
         self._samples: dict[str, deque[_Sample]] = {
             role: deque(maxlen=_MAX_SAMPLES) for role in messages.INPUT_TYPES if role != "image"
         }
@@ -71,14 +77,15 @@ class Synchronizer:
         """Release, oldest first, the images whose `expected` inputs have come or are overdue."""
         bundles = []
         while self._waiting and self._is_due(self._waiting[0], now_s, expected):
-            image = self._waiting.popleft()
+            image = self._previous = self._waiting.popleft()
             bundles.append(
                 Bundle(
                     image.message,
                     # A calibration holds until the next one, however old it is.
-                    self._nearest("camera_info", image, float("inf")),
+                    self._nearest("camera_info", image, math.inf),
                     self._nearest("attitude", image, self._tolerance_s),
                     self._nearest("height", image, self._tolerance_s),
+                    self._nearest("odometry", image, self._tolerance_s),
                 )
             )
         return bundles
@@ -86,14 +93,21 @@ class Synchronizer:
     def _is_due(self, image: _Sample, now_s: float, expected: Container[str]) -> bool:
         if len(self._waiting) > _MAX_WAITING_IMAGES or now_s - image.arrival_s > WAIT_S:
             return True
+        # A calibration that is sent once must not hold up every frame, nor a slow height a video.
+        slack_s = {"camera_info": math.inf}
+        if self._previous and -self._tolerance_s < self._previous.lead_s(image) < 0:
+            slack_s |= {"height": self._tolerance_s, "attitude": _ATTITUDE_SLACK_S}
         return all(
-            # A calibration that is sent once must not hold up every frame.
-            samples and (role == "camera_info" or samples[-1].lead_s(image) >= 0)
+            samples and samples[-1].lead_s(image) >= -slack_s.get(role, 0)
             for role, samples in self._samples.items()
             if role in expected
         )
 
     def _nearest(self, role: str, image: _Sample, tolerance_s: float) -> Message | None:
-        samples = reversed(self._samples[role])
-        nearest = min(samples, key=lambda sample: abs(sample.lead_s(image)), default=None)
+        recent = []
+        for sample in reversed(self._samples[role]):
+            recent.append(sample)
+            if sample.lead_s(image) <= 0:
+                break
+        nearest = min(recent, key=lambda sample: abs(sample.lead_s(image)), default=None)
         return nearest.message if nearest and abs(nearest.lead_s(image)) <= tolerance_s else None

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 # Optical axes (right, down, forward) of a level camera that looks north, in east-north-up.
 _ENU_FROM_LEVEL = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
+_LEVEL_DEG = 0.15
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,11 @@ class Attitude:
     pitch_deg: float | None = None
     roll_deg: float | None = None
 
+    @property
+    def is_on_gimbal(self) -> bool:
+        """Only a gimbal holds the camera dead level."""
+        return self.roll_deg is not None and abs(self.roll_deg) < _LEVEL_DEG
+
     @classmethod
     def from_rotation(cls, enu_from_optical: NDArray[np.float64]) -> "Attitude":
         turn = enu_from_optical @ _ENU_FROM_LEVEL.T
@@ -31,11 +37,18 @@ class Attitude:
         )
 
 
-def enu_from_optical(heading_deg: float, pitch_deg: float, roll_deg: float) -> NDArray[np.float64]:
-    """The rotation that takes a ray in the optical frame to east-north-up."""
-    angles_rad = np.radians([heading_deg, pitch_deg, roll_deg])
+def enu_from_optical(
+    heading_deg: ArrayLike, pitch_deg: ArrayLike, roll_deg: ArrayLike
+) -> NDArray[np.float64]:
+    """The rotation that takes a ray in the optical frame to east-north-up, or a stack of them."""
+    angles_rad = np.radians(np.array([heading_deg, pitch_deg, roll_deg]))
     (cos_h, cos_p, cos_r), (sin_h, sin_p, sin_r) = np.cos(angles_rad), np.sin(angles_rad)
-    heading = np.array([[cos_h, sin_h, 0], [-sin_h, cos_h, 0], [0, 0, 1]])
-    roll = np.array([[cos_r, 0, sin_r], [0, 1, 0], [-sin_r, 0, cos_r]])
-    pitch = np.array([[1, 0, 0], [0, cos_p, -sin_p], [0, sin_p, cos_p]])
+    zero = 0 * cos_h
+    one = zero + 1
+    turns = [
+        [[cos_h, sin_h, zero], [-sin_h, cos_h, zero], [zero, zero, one]],
+        [[cos_r, zero, sin_r], [zero, one, zero], [-sin_r, zero, cos_r]],
+        [[one, zero, zero], [zero, cos_p, -sin_p], [zero, sin_p, cos_p]],
+    ]
+    heading, roll, pitch = np.einsum("tij...->t...ij", turns)
     return heading @ roll @ pitch @ _ENU_FROM_LEVEL

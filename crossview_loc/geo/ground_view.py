@@ -1,5 +1,6 @@
 """A frame redrawn as the map would show it: from straight above, north up."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -18,6 +19,7 @@ _WANTED_RANGE_PX = 270
 _RIM_ANGLES_RAD = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _RIM = np.column_stack([np.cos(_RIM_ANGLES_RAD), np.sin(_RIM_ANGLES_RAD)])
 _MAX_SIDE_PX = 768
+_SHARE_PX = 96
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +61,17 @@ def overlap(outline_a_m: NDArray[np.float64], outline_b_m: NDArray[np.float64]) 
     a, b = ((outline - outline_a_m[0]).astype(np.float32) for outline in (outline_a_m, outline_b_m))
     shared_m2 = cv2.intersectConvexConvex(a, b)[0]
     return shared_m2 / (cv2.contourArea(a) + cv2.contourArea(b) - shared_m2)
+
+
+def new_share(outline_m: NDArray[np.float64], seen_m: Iterable[NDArray[np.float64]]) -> float:
+    """The share of an outline's ground that none of the others has."""
+    low_m, high_m = outline_m.min(axis=0), outline_m.max(axis=0)
+    window = square_about((low_m + high_m) / 2, (high_m - low_m).max() / _SHARE_PX, _SHARE_PX)
+    own = mask_of(outline_m, window, (_SHARE_PX, _SHARE_PX))
+    new = own.copy()
+    for other_m in seen_m:
+        new &= ~mask_of(other_m, window, (_SHARE_PX, _SHARE_PX))
+    return float(new.sum() / own.sum())
 
 
 def ground_view(image: Image, camera: Camera, pose: Pose, grid: Grid, align_px: int) -> GroundView:

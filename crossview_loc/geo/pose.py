@@ -23,20 +23,31 @@ class Pose:
     slope_north: float = 0.0
 
     @property
-    def enu_from_optical(self) -> NDArray[np.float64]:
-        return enu_from_optical(self.heading_deg, self.pitch_deg, self.roll_deg)
+    def state(self) -> NDArray[np.float64]:
+        """The fields in order."""
+        return np.array([getattr(self, name) for name in self.__slots__], np.float64)
 
     def image_from_ground(self, camera: Camera) -> NDArray[np.float64]:
         """The homography from (east_m, north_m) to the pixels of a pinhole camera."""
-        drop_m = self.height_agl_m + self.slope_east * self.east_m + self.slope_north * self.north_m
-        ray_from_ground = np.array(
-            [
-                [1, 0, -self.east_m],
-                [0, 1, -self.north_m],
-                [self.slope_east, self.slope_north, -drop_m],
-            ]
-        )
-        return camera.matrix @ self.enu_from_optical.T @ ray_from_ground
+        return image_from_ground(self.state, camera)
+
+
+def image_from_ground(states: NDArray[np.float64], camera: Camera) -> NDArray[np.float64]:
+    """The same for one pose's state, or for each of a stack."""
+    east_m, north_m, height_agl_m, heading_deg, pitch_deg, roll_deg, *slopes = states.T
+    ray_from_ground = np.zeros((*states.shape[:-1], 3, 3))
+    ray_from_ground[..., :2, :2] = np.eye(2)
+    ray_from_ground[..., :2, 2] = -states[..., :2]
+    ray_from_ground[..., 2, :2] = states[..., 6:]
+    ray_from_ground[..., 2, 2] = -(height_agl_m + slopes[0] * east_m + slopes[1] * north_m)
+    return camera.matrix @ enu_from_optical(heading_deg, pitch_deg, roll_deg).mT @ ray_from_ground
+
+
+def ground_seen(
+    states: NDArray[np.float64], camera: Camera, image_px: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The ground, (n, 2) east and north, at pixels of one pose's image or of each of a stack's."""
+    return project(np.linalg.inv(image_from_ground(states, camera)), image_px)
 
 
 def project(homography: NDArray[np.float64], points: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from crossview_loc.errors import CrossviewError, needs_training_extra
+from crossview_loc.errors import CrossviewError, needs_extra
 from crossview_loc.runtime.encoder import Encoder, EncoderCard
 from crossview_loc.runtime.models import graph_path, sha256, weights_path
 
@@ -29,7 +29,7 @@ def _current_graph(model: Path) -> Path:
         if not graph.is_file():
             raise CrossviewError(f"there is no trained encoder at {model}: run `crossview train`")
     elif not graph.is_file() or Encoder(graph, 1).card.weights_sha256 != sha256(weights):
-        with needs_training_extra():
+        with needs_extra("train"):
             from crossview_loc.training.export import export_encoder
         export_encoder(model)
     return graph

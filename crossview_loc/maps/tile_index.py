@@ -15,6 +15,7 @@ from tqdm import tqdm
 from crossview_loc.config import available_cores
 from crossview_loc.maps.pack import IndexCard, Level, MapPack, Tiles
 from crossview_loc.maps.tiling import STRIDE_PX, Tiling
+from crossview_loc.records import Window
 from crossview_loc.runtime.encoder import Descriptors, Encoder, mean_grey, prepare
 
 MAX_EXACT_TILES = 20_000
@@ -110,7 +111,7 @@ class TileIndex:
                 self._levels[level] = tiling, index
 
     def search(
-        self, level: Level, queries: Descriptors, count: int
+        self, level: Level, queries: Descriptors, count: int, window: Window | None = None
     ) -> tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.float64]]:
         """Each query's nearest tiles, best of all first: cosines, query numbers and centres."""
         if level not in self._levels:
@@ -119,7 +120,16 @@ class TileIndex:
         # More threads would go on spinning against the networks'.
         threads = faiss.omp_get_max_threads()
         faiss.omp_set_num_threads(1)
-        found = index.search(queries, count)
+        if window:
+            apart_m = np.hypot(*(tiling.centres_m() - (window.east_m, window.north_m)).T)
+            inside = np.flatnonzero(apart_m < window.radius_m)
+        if window is None or len(inside) > MAX_EXACT_TILES:
+            found = index.search(queries, count)
+        else:
+            scores, nearest = faiss.knn(
+                queries, index.reconstruct_batch(inside), count, faiss.METRIC_INNER_PRODUCT
+            )
+            found = scores, np.append(inside, -1)[nearest]
         faiss.omp_set_num_threads(threads)
         scores, tiles = found[0].ravel(), found[1].ravel()
         order = np.argsort(-scores, kind="stable")

@@ -1,9 +1,10 @@
-"""What all re-rankers share: the pose from matches, the evidence for it, and the gate."""
+"""What all re-rankers share: the pose from matches, and the evidence for it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import cv2
 import numpy as np
@@ -13,13 +14,12 @@ from crossview_loc.config import Config
 from crossview_loc.errors import NoFixError
 from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.ground_view import ground_view
-from crossview_loc.geo.pose import Pose, project
+from crossview_loc.geo.pose import Pose, ground_seen, project
+from crossview_loc.geo.pose_fit import Prior, fit_pose
 from crossview_loc.maps.pack import MapPack
-from crossview_loc.records import Candidate, Fix, Frame
+from crossview_loc.records import Candidate, Fix, Frame, Proposal, Query, Registration, Verdict
 from crossview_loc.rerank import gate
-from crossview_loc.rerank.blocks import OVERLAP, REACH_CELLS, Blocks, match_blocks
-from crossview_loc.rerank.gate import Registration
-from crossview_loc.rerank.pose_fit import Prior, fit_pose
+from crossview_loc.rerank.blocks import REACH_CELLS, Blocks, match_blocks
 from crossview_loc.runtime.descriptor import CELL_PX, describe
 
 MIN_MATCHES = 8
@@ -64,9 +64,15 @@ class Reranker(ABC):
         self._network = pack.network(config.workers)
         self._accuracy = config.accuracy
 
+    def judge(self, query: Query, proposal: Proposal) -> Verdict:
+        """Match the frame wherever it is expected, and where the search found it."""
+        expected = [self.register(query.frame, [Candidate(pose, 1.0)]) for pose in query.expected]
+        found = self.register(query.frame, proposal.candidates)
+        return Verdict([*chain(*expected), *found], proposal.reason)
+
     @abstractmethod
-    def rerank(self, frame: Frame, candidates: Sequence[Candidate]) -> Fix:
-        """Accept one of the candidates for a rectified frame, or raise `NoFixError`."""
+    def register(self, frame: Frame, candidates: Sequence[Candidate]) -> list[Registration]:
+        """The pose and the evidence at each candidate that has any, for a rectified frame."""
 
     def _prior(self, frame: Frame, candidate: Candidate) -> Prior:
         return Prior.of(candidate.pose, frame.height_agl_m, frame.attitude, self._accuracy)
@@ -129,15 +135,16 @@ def solve(frame: Frame, pose: Pose, prior: Prior, matches: Sightlines, cell_m: f
     if len(image_px) < MIN_MATCHES:
         raise NoFixError("too few matches")
     # A rigid model picks the matches to start from: a freer one would bend to fit wrong ones.
-    drawn_m = project(np.linalg.inv(pose.image_from_ground(frame.camera)), image_px)
+    drawn_m = ground_seen(pose.state, frame.camera, image_px)
     drawn, matched = ((points_m - drawn_m[0]) / cell_m for points_m in (drawn_m, ground_m))
     _, rigid = cv2.estimateAffinePartial2D(
         drawn, matched, ransacReprojThreshold=_RIGID_TOLERANCE_CELLS, refineIters=0
     )
     if np.count_nonzero(rigid) < MIN_MATCHES:
         raise NoFixError("too few matches agree")
-    trusted = rigid.ravel() > 0
-    # Neighbouring keypoints share their relief, much as overlapping blocks share cells.
-    return Solution(
-        *fit_pose(frame.camera, image_px, ground_m, trusted, pose, prior, cell_m / 2, OVERLAP)
-    )
+
+    def misses_m(states: NDArray[np.float64]) -> Points:
+        return ground_m - ground_seen(states, frame.camera, image_px)
+
+    ranges_m = np.hypot(*(ground_m - pose.state[:2]).T)
+    return Solution(*fit_pose(misses_m, ranges_m, rigid.ravel() > 0, pose, prior, cell_m / 2))

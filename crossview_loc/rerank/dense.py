@@ -4,17 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crossview_loc.records import Candidate, Fix, Frame
-from crossview_loc.rerank import gate
+from crossview_loc.records import Candidate, Frame, Registration
 from crossview_loc.rerank.base import Reranker
-from crossview_loc.rerank.gate import Registration
 
 # Below this share of the best score, a proposal cannot be the twin of an accepted place.
 _CONTENDER_SHARE = 0.6
 
 
 class DenseReranker(Reranker):
-    def rerank(self, frame: Frame, candidates: Sequence[Candidate]) -> Fix:
+    def register(self, frame: Frame, candidates: Sequence[Candidate]) -> list[Registration]:
         registrations: list[Registration] = []
         bar = -np.inf
         for candidate in candidates:
@@ -24,4 +22,4 @@ class DenseReranker(Reranker):
                 registrations.append(registration)
                 if registration.is_enough:
                     bar = max(bar, _CONTENDER_SHARE * candidate.score)
-        return gate.accept(registrations)
+        return registrations

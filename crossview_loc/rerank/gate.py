@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossview_loc.errors import NoFixError
-from crossview_loc.records import Fix
+from crossview_loc.records import Registration
 from crossview_loc.rerank.blocks import OVERLAP, REACH_CELLS, Blocks
 
 _AGREES_CELLS = 1.0
@@ -26,20 +24,6 @@ _HEADING_TOLERANCE_DEG = 60.0
 _AGAINST_HEADING = 2.0
 _RIVAL_SHARE = 0.7
 _SHIFTS = np.arange(-REACH_CELLS, REACH_CELLS + 1)
-
-
-@dataclass(frozen=True, slots=True)
-class Registration:
-    """One proposal after matching. Its `fix` is only a contender until the gate has passed it."""
-
-    fix: Fix
-    cell_m: float
-    needed_evidence: float
-    can_win: bool = True  # A pose that never settled is no fix, but may still be a twin's.
-
-    @property
-    def is_enough(self) -> bool:
-        return self.can_win and self.fix.evidence >= self.needed_evidence
 
 
 def evidence(blocks: Blocks, expected_shifts: NDArray[np.float64]) -> float:
@@ -64,16 +48,18 @@ def needed_evidence(map_area_m2: float, cell_m: float, heading_change_deg: float
     return (_NEEDED + _NEEDED_PER_DECADE * decades) * (_AGAINST_HEADING if overrules else 1)
 
 
-def accept(registrations: Sequence[Registration]) -> Fix:
-    """The best fix, if it has enough evidence and no other place comes close."""
+def passed(registrations: Sequence[Registration]) -> Registration | str:
+    """The best place, if it has enough evidence and no other comes close. Else the reason."""
     settled = (registration for registration in registrations if registration.can_win)
     best = max(settled, key=lambda registration: registration.fix.evidence, default=None)
     if best is None or not best.is_enough:
-        raise NoFixError("no place on the map matches well enough")
-    pose = best.fix.pose
-    for other in (registration.fix for registration in registrations):
-        apart_m = math.hypot(other.pose.east_m - pose.east_m, other.pose.north_m - pose.north_m)
-        is_elsewhere = apart_m > REACH_CELLS * best.cell_m
-        if is_elsewhere and other.evidence > _RIVAL_SHARE * best.fix.evidence:
-            raise NoFixError("two places on the map match alike")
-    return best.fix
+        return "no place on the map matches well enough"
+    return "two places on the map match alike" if has_twin(best, registrations) else best
+
+
+def has_twin(best: Registration, registrations: Sequence[Registration]) -> bool:
+    return any(
+        math.dist(other.fix.pose.state[:2], best.fix.pose.state[:2]) > REACH_CELLS * best.cell_m
+        and other.fix.evidence > _RIVAL_SHARE * best.fix.evidence
+        for other in registrations
+    )

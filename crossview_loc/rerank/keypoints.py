@@ -11,10 +11,8 @@ from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.ground_view import square_view
 from crossview_loc.geo.pose import Pose, project
 from crossview_loc.maps.pack import Level, MapPack
-from crossview_loc.records import Candidate, Fix, Frame
-from crossview_loc.rerank import gate
+from crossview_loc.records import Candidate, Frame, Registration
 from crossview_loc.rerank.base import Reranker, Sightlines, solve
-from crossview_loc.rerank.gate import Registration
 from crossview_loc.rerank.matchers import SIDE_PX, Features, Matcher
 from crossview_loc.runtime.descriptor import CELL_PX
 
@@ -43,7 +41,7 @@ class KeypointReranker(Reranker):
         self._matcher = matcher
         self._window = functools.lru_cache(_KEPT_WINDOWS)(self._describe_window)
 
-    def rerank(self, frame: Frame, candidates: Sequence[Candidate]) -> Fix:
+    def register(self, frame: Frame, candidates: Sequence[Candidate]) -> list[Registration]:
         @functools.cache
         def view_of(attitude: Pose) -> _View:
             level = self._pack.level_for(frame.camera, attitude)
@@ -60,7 +58,7 @@ class KeypointReranker(Reranker):
                 pose = solve(frame, pose, prior, keypoints, CELL_PX * view.grid.pixel_m).pose
                 if registration := self._settle(frame, pose, prior, keypoints):
                     registrations.append(registration)
-        return gate.accept(registrations)
+        return registrations
 
     def _describe_window(self, level: Level, column: int, row: int) -> Features:
         return self._matcher.features(self._pack.rgba(level, column, row, SIDE_PX, SIDE_PX))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossview_loc.config import Config
-from crossview_loc.errors import needs_training_extra
+from crossview_loc.errors import needs_extra
 from crossview_loc.geo.camera import Image
 from crossview_loc.runtime.models import exported
 
@@ -31,11 +31,11 @@ class Matcher(Protocol):
 def make_matcher(config: Config) -> Matcher:
     match config.reranker:
         case "sift":
-            return _Classic(cv2.SIFT.create(_CLASSIC_KEYPOINTS), cv2.NORM_L2)
+            return ClassicMatcher(cv2.SIFT.create(_CLASSIC_KEYPOINTS), cv2.NORM_L2)
         case "orb":
-            return _Classic(cv2.ORB.create(_CLASSIC_KEYPOINTS), cv2.NORM_HAMMING)
+            return ClassicMatcher(cv2.ORB.create(_CLASSIC_KEYPOINTS), cv2.NORM_HAMMING)
         case "loftr":
-            with needs_training_extra():
+            with needs_extra("train"):
                 from crossview_loc.training.networks.matchers import LoftrMatcher
                 from crossview_loc.training.published import load
 
@@ -44,7 +44,7 @@ def make_matcher(config: Config) -> Matcher:
             return _Glue(config)
 
 
-class _Classic:
+class ClassicMatcher:
     def __init__(self, detector: cv2.Feature2D, norm: int) -> None:
         self._detector, self._matcher = detector, cv2.BFMatcher(norm)
 

@@ -10,6 +10,7 @@ import scipy.fft
 from numpy.typing import NDArray
 
 from crossview_loc.maps.pack import Level, MapPack
+from crossview_loc.records import Window
 from crossview_loc.runtime.descriptor import CELL_PX, Cells
 
 # The search runs on every second cell, and on the strongest channels.
@@ -43,24 +44,40 @@ class Correlator:
         self._pool = ThreadPoolExecutor(workers)
         self._kept: dict[tuple[int, int], Spectra] = {}
 
-    def correlate(self, level: Level, templates: Cells) -> NDArray[np.float32]:
-        """The best score of templates (n, side, side, channels) at each place searched."""
+    def correlate(
+        self, level: Level, templates: Cells, window: Window | None = None
+    ) -> NDArray[np.float32]:
+        """The best score of templates (n, side, side, channels) at each place searched.
+
+        It is zero outside the window.
+        """
         place_px = CELL_PX * SEARCH_STEP_CELLS
         rows, columns = -(-level.height_px // place_px), -(-level.width_px // place_px)
         side = _SMALL_BLOCK_SIDE if rows * columns < _SMALL_MAP_PLACES else _LARGE_BLOCK_SIDE
         step = side - TEMPLATE_SIDE + 1
         corners = [(x, y) for y in range(0, rows, step) for x in range(0, columns, step)]
         best = np.zeros((corners[-1][1] + step, corners[-1][0] + step), np.float32)
+        wanted = np.ones(best.shape, np.bool_)
+        if window:
+            places, (down, across) = (
+                level.grid.every(place_px),
+                np.ogrid[: len(best), : best.shape[1]],
+            )
+            east_m = places.west_m + across * places.pixel_m - window.east_m
+            north_m = places.north_m - down * places.pixel_m - window.north_m
+            wanted = np.hypot(east_m, north_m) < window.radius_m
 
         shares = self._workers * -(-len(templates) // (self._workers * _TEMPLATES_PER_TASK))
         groups = np.array_split(templates, min(shares, len(templates)))
         kernels = list(self._pool.map(partial(_kernel, side=side), groups))
         for number, batch in enumerate(batched(corners, _BLOCKS_PER_TASK)):
+            if not any(wanted[y : y + step, x : x + step].any() for x, y in batch):
+                continue
             blocks = self._blocks(level, number, batch, side)
             scores = np.maximum.reduce(list(self._pool.map(partial(_best, blocks, step), kernels)))
             for (x, y), block in zip(batch, scores, strict=True):
                 best[y : y + step, x : x + step] = block
-        return best[:rows, :columns]
+        return (best * wanted)[:rows, :columns]
 
     def window(self, level: Level, column: int, row: int, side: int) -> Cells:
         """The map as the search sees it, from the corner of a template centred on a place."""

@@ -12,7 +12,7 @@ from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.ground_view import ground_view
 from crossview_loc.geo.pose import Pose, project
 from crossview_loc.maps.pack import Level, MapPack
-from crossview_loc.records import Candidate, Frame
+from crossview_loc.records import Candidate, Frame, Window
 from crossview_loc.retrieval.correlation import (
     SEARCH_STEP_CELLS,
     TEMPLATE_SIDE,
@@ -48,11 +48,11 @@ class DenseRetriever:
         self._mount_pitch_deg = config.mount.pitch_deg
         self._correlator = Correlator(pack, config.search_memory_mb << 20, config.workers)
 
-    def retrieve(self, frame: Frame) -> list[Candidate]:
+    def retrieve(self, frame: Frame, window: Window | None = None) -> list[Candidate]:
         """The best distinct places for a rectified frame, best first."""
         peaks: list[_Peak] = []
         for poses, level, is_glance in self._searches(frame):
-            found = _distinct(peaks + self._search(frame, poses, level))
+            found = _distinct(peaks + self._search(frame, poses, level, window))
             if _is_clear(found):
                 return [peak.candidate for peak in found]
             if not is_glance:
@@ -68,12 +68,14 @@ class DenseRetriever:
                 yield poses, coarser[0], True
             yield poses, level, False
 
-    def _search(self, frame: Frame, poses: list[Pose], level: Level) -> list[_Peak]:
+    def _search(
+        self, frame: Frame, poses: list[Pose], level: Level, window: Window | None
+    ) -> list[_Peak]:
         offsets, copies = zip(
             *(pair for pose in poses for pair in self._templates(frame, pose, level)), strict=True
         )
         templates = np.stack(copies)
-        scores = self._correlator.correlate(level, templates)
+        scores = self._correlator.correlate(level, templates, window)
         places = level.grid.every(CELL_PX * SEARCH_STEP_CELLS)
         nearby = cv2.dilate(scores, np.ones((_SAME_PLACE_STEPS,) * 2, np.uint8))
         rows, columns = np.nonzero((scores == nearby) & (scores > 0))

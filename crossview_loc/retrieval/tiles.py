@@ -10,7 +10,7 @@ from crossview_loc.geo.ground_view import centroid_m, footprint_m, square_view
 from crossview_loc.maps.pack import Level, MapPack
 from crossview_loc.maps.tile_index import TileIndex
 from crossview_loc.maps.tiling import SIDE_PX
-from crossview_loc.records import Candidate, Frame
+from crossview_loc.records import Candidate, Frame, Window
 from crossview_loc.retrieval.guesses import TOP_K, guesses, level_to_search
 from crossview_loc.runtime.encoder import Descriptors, prepare
 from crossview_loc.runtime.models import exported
@@ -35,12 +35,14 @@ class TileRetriever:
         self._pack = pack
         self._index = TileIndex(pack, config.method, config.workers)
         self._mount_pitch_deg = config.mount.pitch_deg
-        self._recent: deque[_Query] = deque(maxlen=config.multi_query - 1)
+        self._recent: deque[_Query] = deque(
+            maxlen=0 if config.each_frame else config.multi_query - 1
+        )
         self._depth = None
         if self._index.encoder.card.uses_depth:
             self._depth = exported(config.model_folder, "midas", "depth", config.workers)
 
-    def retrieve(self, frame: Frame) -> list[Candidate]:
+    def retrieve(self, frame: Frame, window: Window | None = None) -> list[Candidate]:
         """The best distinct places. Each pose puts the middle of the view on a tile's centre."""
         poses = next(guesses(frame, self._mount_pitch_deg, _HEADING_STEP_DEG))
         level = level_to_search(self._pack, frame, poses[0])
@@ -51,7 +53,7 @@ class TileRetriever:
         ]
         descriptors = self._with_recent(frame, level, encoder(np.stack(images), self._depth))
 
-        scores, guessed, centres_m = self._index.search(level, descriptors, NEAREST)
+        scores, guessed, centres_m = self._index.search(level, descriptors, NEAREST, window)
         kept: list[int] = []
         for hit in range(len(scores)):
             apart_m = np.hypot(*(centres_m[kept] - centres_m[hit]).T)

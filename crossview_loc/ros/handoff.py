@@ -4,16 +4,21 @@ from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import String
 
 from crossview_loc.flights.messages import OUTPUT_NAMESPACE, Message
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Camera
-from crossview_loc.records import Candidate, Estimate, Fix, Frame
+from crossview_loc.geo.pose import Pose
+from crossview_loc.records import Estimate, Frame, Proposal, Query, Verdict, Window
 
+QUERY_TOPIC = f"{OUTPUT_NAMESPACE}/internal/query"
 PROPOSAL_TOPIC = f"{OUTPUT_NAMESPACE}/internal/proposal"
 VERDICT_TOPIC = f"{OUTPUT_NAMESPACE}/internal/verdict"
 OUTCOME_TOPIC = f"{OUTPUT_NAMESPACE}/internal/outcome"
+# A stage that starts late, or again, gets the job that is waiting for it.
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class _Record(BaseModel):
@@ -27,44 +32,49 @@ class _Record(BaseModel):
         return cls.model_validate_json(message.data)
 
 
-class PackedFrame(_Record):
+class Job(_Record):
+    """Navigation to retrieval, and with its `proposal` on to rerank."""
+
+    ticket: str
+    stamp_ns: int
     pixels: bytes
     camera: Camera
     height_agl_m: float
     attitude: Attitude
+    expected: list[Pose]
+    searches: bool
+    window: Window | None
+    proposal: Proposal = Proposal([])
 
     @classmethod
-    def of(cls, frame: Frame) -> Self:
+    def of(cls, query: Query, ticket: str, stamp_ns: int) -> Self:
+        frame = query.frame
         return cls(
+            ticket=ticket,
+            stamp_ns=stamp_ns,
             pixels=frame.image.tobytes(),
             camera=frame.camera,
             height_agl_m=frame.height_agl_m,
             attitude=frame.attitude,
+            expected=query.expected,
+            searches=query.searches,
+            window=query.window,
         )
 
-    def unpack(self) -> Frame:
+    def query(self) -> Query:
         image = np.frombuffer(self.pixels, np.uint8).reshape(-1, self.camera.width_px, 3)
-        return Frame(image, self.camera, self.height_agl_m, self.attitude)
+        frame = Frame(image, self.camera, self.height_agl_m, self.attitude, "", self.stamp_ns / 1e9)
+        return Query(frame, self.expected, self.searches, self.window)
 
 
-class Proposal(_Record):
-    """Retrieval to rerank. With no frame, `reason` says why."""
+class Answer(_Record):
+    """Rerank to navigation."""
 
-    stamp_ns: int
-    frame: PackedFrame | None = None
-    candidates: list[Candidate] = []
-    reason: str = ""
-
-
-class Verdict(_Record):
-    """Rerank to navigation. With no fix, `reason` says why."""
-
-    stamp_ns: int
-    fix: Fix | None = None
-    reason: str = ""
+    ticket: str
+    verdict: Verdict
 
 
 class Outcome(_Record):
-    """Navigation to replay."""
+    """Navigation to the autopilot, the watchdog and replay."""
 
     estimate: Estimate

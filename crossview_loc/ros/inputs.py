@@ -7,22 +7,31 @@ from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from crossview_loc.config import Topics
+from crossview_loc.config import Config
 from crossview_loc.flights.messages import (
     INPUT_TYPES,
+    OUTPUT_NAMESPACE,
     Message,
     camera_info_topic,
     can_be_input,
     check_type,
+    input_roles,
 )
 from crossview_loc.ros.node import CrossviewNode
 
-_TELEMETRY_DEPTH = 100
+_IMAGE_DEPTH, _TELEMETRY_DEPTH = 2, 100
+# Where the `autopilot` node relays what its MAVLink link tells.
+LINK_TOPICS = {
+    role: f"{OUTPUT_NAMESPACE}/autopilot/{role}" for role in ("attitude", "height", "gnss")
+}
 
 
-def topic_names(topics: Topics) -> dict[str, str]:
+def topic_names(config: Config) -> dict[str, str]:
     """The live topic of each role."""
-    names = {role: getattr(topics, role) or role for role in INPUT_TYPES}
+    topics, defaults = config.topics, LINK_TOPICS if config.autopilot.mavlink else {}
+    names = {
+        role: getattr(topics, role) or defaults.get(role, role) for role in input_roles(topics)
+    }
     return names | {"camera_info": topics.camera_info or camera_info_topic(names["image"])}
 
 
@@ -34,7 +43,7 @@ def message_class(type_name: str) -> Any:
 class Inputs:
     def __init__(self, node: CrossviewNode, receive: Callable[[str, Message], None]) -> None:
         self._node, self._receive = node, receive
-        self.names = topic_names(node.config.topics)
+        self.names = topic_names(node.config)
         self.published: set[str] = set()
         self._subscriptions: dict[str, tuple[object, Any]] = {}
         node.create_timer(0.2, self._follow_publishers)
@@ -58,7 +67,7 @@ class Inputs:
             check_type(role, resolved, type_name)
             # Best effort loses most raw frames, so ask for as much as every publisher offers.
             offers = [publisher.qos_profile for publisher in publishers]
-            qos = QoSProfile(depth=1 if role == "image" else _TELEMETRY_DEPTH)
+            qos = QoSProfile(depth=_IMAGE_DEPTH if role == "image" else _TELEMETRY_DEPTH)
             if any(offer.reliability != ReliabilityPolicy.RELIABLE for offer in offers):
                 qos.reliability = ReliabilityPolicy.BEST_EFFORT
             latched = all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers)

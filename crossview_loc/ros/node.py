@@ -1,9 +1,10 @@
 """What the nodes share: settings from parameters, diagnostics, and a clean start and stop."""
 
+import os
 import signal
 import sys
 import threading
-import time
+import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -29,11 +30,15 @@ _NODE_DEFAULTS = {
     "output": "crossview_run",
     "rate": 1.0,
 }
-_CONNECT_S = 10.0
+_BACKGROUND_NICENESS = 10
+# Status 1 is a fault in the setup, which the launch file knows that no restart will cure.
+_CRASHED = 70
 
 
 class CrossviewNode(Node):  # type: ignore[misc]
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, yields_cores: bool = False) -> None:
+        if yields_cores:  # So that map matching never holds up camera-rate output.
+            os.nice(_BACKGROUND_NICENESS)
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
         given = {key: value.value for key, value in self.get_parameters_by_prefix("").items()}
         self.options: dict[str, Any] = {
@@ -48,7 +53,6 @@ class CrossviewNode(Node):  # type: ignore[misc]
         self.add_on_set_parameters_callback(_refuse_change)
         self.stopping = threading.Event()
         self.failure: Exception | None = None
-        self._connect_by_s = 0.0
         self._threads: list[threading.Thread] = []
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
 
@@ -68,14 +72,6 @@ class CrossviewNode(Node):  # type: ignore[misc]
         array = DiagnosticArray(status=[status])
         array.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(array)
-
-    def hand_over(self, publisher: Any, message: Any) -> None:
-        """Publish to the next stage, which at the start may not be connected yet."""
-        self._connect_by_s = self._connect_by_s or time.monotonic() + _CONNECT_S
-        while not publisher.get_subscription_count() and time.monotonic() < self._connect_by_s:
-            if self.stopping.wait(0.05):
-                return
-        publisher.publish(message)
 
     def in_background(self, work: Callable[[], None]) -> None:
         """Run `work` beside the callbacks. The node stops when it returns or fails."""
@@ -106,31 +102,6 @@ class CrossviewNode(Node):  # type: ignore[misc]
             raise self.failure
 
 
-class Newest[T]:
-    """Works on one item at a time, off the callbacks' thread. A newer one replaces one waiting."""
-
-    def __init__(self, node: CrossviewNode, work: Callable[[T], None]) -> None:
-        self._node, self._work = node, work
-        self._waiting: T | None = None
-        self._changed = threading.Condition()
-        self.skipped = 0
-        node.in_background(self._loop)
-
-    def offer(self, item: T) -> None:
-        with self._changed:
-            self.skipped += self._waiting is not None
-            self._waiting = item
-            self._changed.notify()
-
-    def _loop(self) -> None:
-        while not self._node.stopping.is_set():
-            with self._changed:
-                self._changed.wait_for(lambda: self._waiting is not None, timeout=0.1)
-                item, self._waiting = self._waiting, None
-            if item is not None:
-                self._work(item)
-
-
 def run(make_node: Callable[[], CrossviewNode]) -> None:
     # rclpy's own handlers shut the context down under a thread that is still publishing.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
@@ -145,6 +116,9 @@ def run(make_node: Callable[[], CrossviewNode]) -> None:
         pass
     except (CrossviewError, OSError) as error:
         sys.exit(f"crossview: {one_line(error)}")
+    except Exception:
+        traceback.print_exc()
+        sys.exit(_CRASHED)
     finally:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)

@@ -3,25 +3,36 @@
 import array
 import math
 from collections.abc import Sequence
-from dataclasses import astuple
 
 import numpy as np
 from builtin_interfaces.msg import Time
 from geographic_msgs.msg import GeoPoint, GeoPose, GeoPoseStamped
-from geometry_msgs.msg import Point, Pose, PoseArray, Quaternion, Vector3, Vector3Stamped
+from geometry_msgs.msg import (
+    Point,
+    Pose,
+    PoseArray,
+    Quaternion,
+    Transform,
+    TransformStamped,
+    Vector3,
+    Vector3Stamped,
+)
+from nav_msgs.msg import Odometry
+from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import Image as ImageMessage
 from sensor_msgs.msg import NavSatFix, NavSatStatus
 from std_msgs.msg import Header
 
-from crossview_loc.config import Mount
+from crossview_loc.config import Config, Mount
 from crossview_loc.flights.messages import Message
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Image
 from crossview_loc.geo.mounting import body_orientation
+from crossview_loc.geo.pose import Pose as CameraPose
 from crossview_loc.records import Candidate, Position
 
 # The map has no terrain, so altitude is NaN; this keeps a careless reader from trusting it.
-_UNKNOWN_VARIANCE_M2 = 1e12
+_UNKNOWN_VARIANCE = 1e12
 
 
 def header(stamp_ns: int, frame_id: str) -> Message:
@@ -35,7 +46,7 @@ def nav_sat_fix(head: Message, position: Position | None) -> Message:
     if position:
         message.status.status = NavSatStatus.STATUS_FIX
         message.latitude, message.longitude = position.lat_deg, position.lon_deg
-        covariance_m2 = np.diag([0, 0, _UNKNOWN_VARIANCE_M2])
+        covariance_m2 = np.diag([0, 0, _UNKNOWN_VARIANCE])
         covariance_m2[:2, :2] = position.covariance_m2
         message.position_covariance = covariance_m2.ravel()
         message.position_covariance_type = NavSatFix.COVARIANCE_TYPE_APPROXIMATED
@@ -53,12 +64,46 @@ def error_radius(head: Message, position: Position | None) -> Message:
 
 
 def pose_array(head: Message, candidates: Sequence[Candidate], mount: Mount) -> Message:
-    poses = []
-    for candidate in candidates:
-        x_m, y_m, z_m, *angles_deg = map(float, astuple(candidate.pose)[:6])
-        orientation = _orientation(Attitude(*angles_deg), mount)
-        poses.append(Pose(position=Point(x=x_m, y=y_m, z=z_m), orientation=orientation))
-    return PoseArray(header=head, poses=poses)
+    return PoseArray(header=head, poses=[_body(candidate.pose, mount) for candidate in candidates])
+
+
+def odometry(
+    stamp_ns: int, camera: CameraPose, position: Position, yaw_rad2: float, config: Config
+) -> Message:
+    message = Odometry(
+        header=header(stamp_ns, config.global_frame_id), child_frame_id=config.base_frame_id
+    )
+    message.pose.pose = _body(camera, config.mount)
+    pose_covariance, twist_covariance = (_UNKNOWN_VARIANCE * np.eye(6) for _ in range(2))
+    pose_covariance[:2, :2], pose_covariance[5, 5] = position.covariance_m2, yaw_rad2
+    if velocity := position.velocity:
+        turn = message.pose.pose.orientation
+        enu_from_body = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w])
+        x, y, z = enu_from_body.inv().apply([velocity.east_m_s, velocity.north_m_s, 0]).tolist()
+        message.twist.twist.linear = Vector3(x=x, y=y, z=z)
+        twist_covariance[:2, :2] = velocity.sigma_m_s**2 * np.eye(2)
+    message.pose.covariance, message.twist.covariance = (
+        pose_covariance.ravel(),
+        twist_covariance.ravel(),
+    )
+    return message
+
+
+def map_to_odom(stamp_ns: int, in_map: CameraPose, in_odom: CameraPose, config: Config) -> Message:
+    """Dated ahead, so that a listener can use it until the next one comes."""
+    turn = Rotation.from_euler("z", in_odom.heading_deg - in_map.heading_deg, degrees=True)
+    x_m, y_m, z_m = (in_map.state[:3] - turn.apply(in_odom.state[:3])).tolist()
+    head = header(stamp_ns + round(config.transform_tolerance * 1e9), config.global_frame_id)
+    rotation = Quaternion(**dict(zip("xyzw", turn.as_quat().tolist(), strict=True)))
+    transform = Transform(translation=Vector3(x=x_m, y=y_m, z=z_m), rotation=rotation)
+    return TransformStamped(header=head, child_frame_id=config.odom_frame_id, transform=transform)
+
+
+def odom_to_base(stamp_ns: int, camera: CameraPose, config: Config) -> Message:
+    body, head = _body(camera, config.mount), header(stamp_ns, config.odom_frame_id)
+    translation = Vector3(x=body.position.x, y=body.position.y, z=body.position.z)
+    transform = Transform(translation=translation, rotation=body.orientation)
+    return TransformStamped(header=head, child_frame_id=config.base_frame_id, transform=transform)
 
 
 def rgb_image(head: Message, image: Image) -> Message:
@@ -66,6 +111,12 @@ def rgb_image(head: Message, image: Image) -> Message:
     message = ImageMessage(header=head, height=height, width=width, encoding="rgb8", step=3 * width)
     message.data = array.array("B", image.tobytes())  # Anything else is checked byte by byte.
     return message
+
+
+def _body(camera: CameraPose, mount: Mount) -> Message:
+    x_m, y_m, z_m, *angles_deg = camera.state[:6].tolist()
+    orientation = _orientation(Attitude(*angles_deg), mount)
+    return Pose(position=Point(x=x_m, y=y_m, z=z_m), orientation=orientation)
 
 
 def _orientation(camera: Attitude, mount: Mount) -> Message:

@@ -16,7 +16,13 @@ from crossview_loc.flights.bag import BagFlight
 from crossview_loc.flights.messages import Message, frame_name, stamp_ns
 from crossview_loc.flights.synchronizer import WAIT_S
 from crossview_loc.records import Estimate
-from crossview_loc.ros.handoff import OUTCOME_TOPIC, PROPOSAL_TOPIC, VERDICT_TOPIC, Outcome
+from crossview_loc.ros.handoff import (
+    OUTCOME_TOPIC,
+    PROPOSAL_TOPIC,
+    QUERY_TOPIC,
+    VERDICT_TOPIC,
+    Outcome,
+)
 from crossview_loc.ros.inputs import message_class, topic_names
 from crossview_loc.ros.node import CrossviewNode
 
@@ -32,7 +38,7 @@ class ReplayNode(CrossviewNode):
         # The GNSS topic is read from the file here, and is never published.
         has_gnss = gnss or self._flight.bag.find("", [GNSS_TYPE], "gnss:=")
         self._truth = Truth(path, gnss) if has_gnss else None
-        names = topic_names(self.config.topics)
+        names = topic_names(self.config)
         self._players = {
             role: self.create_publisher(message_class(topic.type_name), names[role], 20)
             for role, topic in self._flight.inputs.items()
@@ -52,7 +58,9 @@ class ReplayNode(CrossviewNode):
         print(f"{metrics}\nSaved in {output}", flush=True)
 
     def _nodes_are_up(self) -> bool:
-        links = (self.resolve_topic_name(topic) for topic in (PROPOSAL_TOPIC, VERDICT_TOPIC))
+        links = (
+            self.resolve_topic_name(topic) for topic in (QUERY_TOPIC, PROPOSAL_TOPIC, VERDICT_TOPIC)
+        )
         players = self._players.values()
         return all(map(self.count_subscribers, links)) and all(
             player.get_subscription_count() for player in players

@@ -38,7 +38,7 @@ def flight_sightings(
 
     Recorded angles are often wrong or absent, so `dense` solves them where it can.
     """
-    config = Config()
+    config = Config(each_frame=True)
     localizer = Localizer(pack, config)
     for given, place in frames:
         try:

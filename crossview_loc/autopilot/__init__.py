@@ -1,0 +1,1 @@
+"""What autopilots take and give, free of ROS."""

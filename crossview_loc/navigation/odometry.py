@@ -1,0 +1,183 @@
+"""Image odometry: how the camera moved since the frame before, with no map."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from crossview_loc.config import Accuracy
+from crossview_loc.errors import NoFixError
+from crossview_loc.geo.camera import Image
+from crossview_loc.geo.pose import Pose, ground_seen, image_from_ground, project
+from crossview_loc.geo.pose_fit import Prior, fit_pose
+from crossview_loc.navigation.correspondence import Describer, Description, Points, corners, flow
+from crossview_loc.navigation.motion import Motion
+from crossview_loc.records import Frame
+
+_MAX_FLOW_GAP_S = 0.4
+# Descriptors cost a frame interval or two, so over water they must not run for every frame.
+_DESCRIBE_PERIOD_S = 0.3
+# Corners are followed until the view has changed this much.
+_KEPT_SHARE = 0.7
+_KEY_MOVE_HEIGHTS = 0.2
+_MIN_MATCHES = 15
+_MIN_FLOW_SHARE = 0.4
+_RIGID_TOLERANCE_HEIGHTS = 0.03
+_MAX_ZOOM = 1.4
+# Matches that crowd together may be a leg of the aircraft, a caption or a lorry.
+_MIN_SPREAD_SHARE = 0.04
+
+
+@dataclass(frozen=True, slots=True)
+class _Matches:
+    """Pixels of a key frame, whose pose at rest is `key`, and of a later frame."""
+
+    key: Pose
+    key_px: Points
+    later_px: Points
+
+    def only(self, kept: NDArray[np.bool_]) -> "_Matches":
+        return _Matches(self.key, self.key_px[kept], self.later_px[kept])
+
+
+@dataclass(frozen=True, slots=True)
+class _Following:
+    """Corners followed from a key frame, how many there were, and the pose that they give."""
+
+    matches: _Matches
+    chosen: int
+    pose: Pose
+
+
+@dataclass(slots=True)
+class _Shot:
+    frame: Frame
+    grey: Image
+    rest: Pose
+    following: _Following | None = None
+    description: Description | None = None
+
+
+class ImageOdometry:
+    """A frame's pose at rest is its believed height and tilt, over the origin, heading north."""
+
+    def __init__(self, accuracy: Accuracy) -> None:
+        self._accuracy = accuracy
+        self._describer = Describer()
+        self._undescribed_s = math.inf
+        self._last: _Shot | None = None
+
+    def step(self, frame: Frame, rest: Pose, seconds: float) -> tuple[Motion | None, Pose, Pose]:
+        """The motion if the frame overlaps the last, `rest` with any unknown tilt solved, and the
+        pose as solved."""
+        grey = np.asarray(cv2.cvtColor(frame.image, cv2.COLOR_RGB2GRAY), np.uint8)
+        last = self._last
+        self._undescribed_s += seconds
+        now = self._last = _Shot(frame, grey, rest)
+        if last is None or last.frame.camera != frame.camera:
+            return None, rest, rest
+        before = last.following.pose if last.following else last.rest
+        for link, start in ((self._by_flow, before), (self._by_descriptors, last.rest)):
+            with suppress(NoFixError):
+                pose, variance_m2 = link(last, now, seconds)
+                now.rest = replace(
+                    rest,
+                    pitch_deg=(pose if frame.attitude.pitch_deg is None else rest).pitch_deg,
+                    roll_deg=(pose if frame.attitude.roll_deg is None else rest).roll_deg,
+                )
+                return Motion.between(start, pose, seconds, variance_m2), now.rest, pose
+        return None, rest, rest
+
+    def restart(self, rest: Pose) -> None:
+        """Make the last frame the key frame, with another pose at rest."""
+        if self._last:
+            self._last.rest, self._last.following = rest, None
+
+    def forget(self) -> None:
+        self._last = None
+
+    def _by_flow(self, last: _Shot, now: _Shot, seconds: float) -> tuple[Pose, float]:
+        if not 0 < seconds <= _MAX_FLOW_GAP_S:
+            raise NoFixError("too far apart for flow")
+        if last.following:
+            matches, chosen = last.following.matches, last.following.chosen
+        else:
+            corners_px = corners(last.grey, last.frame.camera, last.rest)
+            matches, chosen = _Matches(last.rest, corners_px, corners_px), len(corners_px)
+        _require(len(matches.later_px))
+        moved_px, found = flow(last.grey, now.grey, matches.later_px)
+        matches = replace(matches, later_px=moved_px).only(found)
+        pose, variance_m2, agree = self._solve(now, matches)
+        if agree.sum() < _MIN_FLOW_SHARE * len(found):
+            raise NoFixError("most corners were lost")
+        moved_heights = math.hypot(pose.east_m, pose.north_m) / pose.height_agl_m
+        if agree.sum() < _KEPT_SHARE * chosen or moved_heights > _KEY_MOVE_HEIGHTS:
+            return pose, variance_m2
+        now.following = _Following(matches.only(agree), chosen, pose)
+        # Errors against one key frame do not add up, so only the last counts.
+        return pose, 0.0
+
+    def _by_descriptors(self, last: _Shot, now: _Shot, _: float) -> tuple[Pose, float]:
+        if self._undescribed_s < _DESCRIBE_PERIOD_S:
+            raise NoFixError("too soon")
+        self._undescribed_s = 0.0
+        before, now.description = (
+            shot.description
+            or self._describer.describe(shot.frame.image, shot.frame.camera, shot.rest)
+            for shot in (last, now)
+        )
+        matches = _Matches(last.rest, *self._describer.match(before, now.description))
+        return self._solve(now, matches)[:2]
+
+    def _solve(self, now: _Shot, matches: _Matches) -> tuple[Pose, float, NDArray[np.bool_]]:
+        """The pose about the key frame's, its variance, and the matches that agree with it."""
+        _require(len(matches.key_px))
+        camera, rest = now.frame.camera, now.rest
+        tolerance_m = _RIGID_TOLERANCE_HEIGHTS * rest.height_agl_m
+        seen_m = ground_seen(rest.state, camera, matches.later_px)
+        rigid, inliers = cv2.estimateAffinePartial2D(
+            seen_m,
+            ground_seen(matches.key.state, camera, matches.key_px),
+            ransacReprojThreshold=tolerance_m,
+        )
+        agree = np.ravel(inliers) > 0
+        _require(int(agree.sum()))
+        (cos, sin, east_m), (_, _, north_m) = rigid.tolist()
+        zoom = math.hypot(cos, sin)
+        spread = abs(np.linalg.det(np.cov(matches.later_px[agree].T))) ** 0.25 / max(now.grey.shape)
+        if not 1 / _MAX_ZOOM < zoom < _MAX_ZOOM or spread < _MIN_SPREAD_SHARE:
+            raise NoFixError("the matches are not of the ground")
+        heading_deg = math.degrees(math.atan2(sin, cos))
+        start = Pose(east_m, north_m, rest.height_agl_m * zoom, heading_deg, *rest.state[4:6])
+
+        # A slope looks like an error in the key frame's tilt, so one pair of unknowns serves for
+        # whichever is likelier.
+        known = now.frame.attitude
+        is_tilt_firm = known.is_on_gimbal and known.pitch_deg is not None
+        prior = Prior.of(rest, rest.height_agl_m, known, self._accuracy)
+        if not is_tilt_firm:
+            prior.weight[6:] = np.degrees(prior.weight[4:6])
+
+        def misses_m(states: NDArray[np.float64]) -> Points:
+            keys, laters = np.tile(matches.key.state, (len(states), 1)), states.copy()
+            if is_tilt_firm:
+                keys[:, 6:] = states[:, 6:]
+            else:
+                keys[:, 4:6] += np.degrees(states[:, 6:])
+                laters[:, 6:] = 0
+            key_m = ground_seen(keys, camera, matches.key_px)
+            # Measured on the pose at rest, so that no tilt can win by shrinking the ground.
+            later_px = project(image_from_ground(laters, camera), key_m)
+            return ground_seen(rest.state, camera, later_px) - seen_m
+
+        ranges_m = np.hypot(*seen_m.T)
+        pose, covariance_m2 = fit_pose(misses_m, ranges_m, agree, start, prior, tolerance_m / 3)
+        return pose, float(np.trace(covariance_m2)) / 2, agree
+
+
+def _require(matches: int) -> None:
+    if matches < _MIN_MATCHES:
+        raise NoFixError("too few matches")

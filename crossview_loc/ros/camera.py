@@ -1,0 +1,56 @@
+"""The camera and its telemetry, as bundles, and what is wrong when none come."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from crossview_loc.flights.messages import Message
+from crossview_loc.flights.synchronizer import Bundle, Synchronizer
+from crossview_loc.ros.inputs import Inputs
+from crossview_loc.ros.node import CrossviewNode
+
+SILENCE_S = 5.0
+# Slow telemetry frees a few images at once. More than that is a backlog.
+_MAX_BURST = 4
+
+
+class CameraFeed:
+    def __init__(self, node: CrossviewNode, deliver: Callable[[Bundle], None]) -> None:
+        self._node, self._deliver = node, deliver
+        self._synchronizer = Synchronizer(node.config.topics.tolerance_s)
+        self._last_image_s = -math.inf
+        self._inputs = Inputs(node, self._receive)
+        self.counts = Counter({f"{role} messages": 0 for role in self._inputs.names})
+        node.create_timer(0.05, self._release)
+
+    def fault(self) -> str:
+        config = self._node.config
+        optional = {
+            "attitude": not config.topics.attitude,
+            "camera_info": config.hfov_deg,
+        }
+        for role, name in self._inputs.names.items():
+            if role not in self._inputs.published and not optional.get(role):
+                others = ", ".join(self._inputs.alternatives(role)) or "its topic"
+                topic = self._node.resolve_topic_name(name)
+                return f"nothing publishes {topic}: set {role}:= to {others}"
+        if time.monotonic() - self._last_image_s > SILENCE_S:
+            return (
+                "no images arrive: if the camera sends raw frames, make its QoS reliable or start "
+                "it with config/fastdds.xml"
+            )
+        return ""
+
+    def _receive(self, role: str, message: Message) -> None:
+        self.counts[f"{role} messages"] += 1
+        if role == "image":
+            self._last_image_s = time.monotonic()
+        self._synchronizer.add(role, message, time.monotonic())
+        self._release()
+
+    def _release(self) -> None:
+        bundles = self._synchronizer.ready(time.monotonic(), self._inputs.published)
+        self.counts["skipped"] += len(bundles[:-_MAX_BURST])
+        for bundle in bundles[-_MAX_BURST:]:
+            self._deliver(bundle)
