@@ -1,4 +1,4 @@
-"""Accuracy on the real flights, and false fixes where there is no right answer.
+"""Each frame alone: accuracy on the real flights, and false fixes where there is no right answer.
 
     python benchmarks/flights.py [own] [distractor] [cut] [--step N]
 
@@ -23,18 +23,19 @@ from crossview_loc.maps.cache import open_map
 
 SHARED = Path(__file__).parents[2] / "shared"
 FLIGHTS = ("fengyuan", "ariel_120m", "ariel_50m", "seneca", "brighton_beach")
+ALONE = Config(each_frame=True)
 
 
 def own(folder, frames):
-    localizer, started_s = Localizer(folder / "map.tif"), time.perf_counter()
+    localizer, started_s = Localizer(folder / "map.tif", ALONE), time.perf_counter()
     with tempfile.TemporaryDirectory() as output:
         estimates = map(localizer.locate, frames)
-        metrics = save_run(estimates, Path(output), Config(), Truth(folder / "truth.csv"))
+        metrics = save_run(estimates, Path(output), ALONE, Truth(folder / "truth.csv"))
     print(f"{metrics}\n{(time.perf_counter() - started_s) / metrics.frames:.2f} s a frame")
 
 
 def distractor(folder, frames):
-    localizer = Localizer(SHARED / "imagery/distractor/map.tif")
+    localizer = Localizer(SHARED / "imagery/distractor/map.tif", ALONE)
     fixed = [localizer.locate(frame).position is not None for frame in frames]
     print(f"{sum(fixed)} false fixes in {len(fixed)} frames")
 
@@ -42,12 +43,12 @@ def distractor(folder, frames):
 def cut(folder, frames):
     """The hole is the footprint of the frame's own fix, so only frames with a fix take part."""
     pack = open_map(folder / "map.tif")
-    whole, trials, wrong = Localizer(pack), 0, []
+    whole, trials, wrong = Localizer(pack, ALONE), 0, []
     for frame in frames:
         if (right := whole.locate(frame).position) is None:
             continue
         trials += 1
-        if fix := Localizer(HoledPack(pack.path, frame, right)).locate(frame).position:
+        if fix := Localizer(HoledPack.under(pack, frame, right), ALONE).locate(frame).position:
             apart_m = haversine_m(fix.lat_deg, fix.lon_deg, right.lat_deg, right.lon_deg)
             wrong.append(f"{frame.name} ({apart_m:.0f} m)")
     print(f"{len(wrong)} false fixes in {trials} frames", *wrong)

@@ -1,4 +1,4 @@
-"""A map that lacks the ground a frame shows, and keeps the look-alike ground around it."""
+"""A map that lacks some ground, and keeps the look-alike ground around it."""
 
 from dataclasses import astuple
 
@@ -12,11 +12,20 @@ from crossview_loc.runtime.descriptor import CELL_PX
 
 
 class HoledPack(MapPack):
-    def __init__(self, path, frame, position):
+    def __init__(self, path, outline_m):
         super().__init__(path)
-        east_north_m = self.frame.to_east_north_m(position.lat_deg, position.lon_deg)
+        self.outline_m = outline_m
+
+    @classmethod
+    def under(cls, pack, frame, position):
+        east_north_m = pack.frame.to_east_north_m(position.lat_deg, position.lon_deg)
         pose = Pose(*east_north_m, position.height_agl_m, *astuple(position.attitude))
-        self.outline_m = footprint_m(frame.camera, pose, pixel_m=np.inf)
+        return cls(pack.path, footprint_m(frame.camera, pose, pixel_m=np.inf))
+
+    @classmethod
+    def east_of(cls, pack, east_m):
+        box_m = [(0, -5e3), (5e3, -5e3), (5e3, 5e3), (0, 5e3)]
+        return cls(pack.path, np.add(box_m, (east_m, 0)))
 
     def cells(self, level, column, row, width, height):
         grid = level.grid.every(CELL_PX).window(column, row)

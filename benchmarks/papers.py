@@ -109,7 +109,7 @@ def recall(work, _):
 
 def locate(packed, frames, method, rerank, folder):
     """The error of each fix, and the time of each frame."""
-    config = Config(method=method, rerank=rerank, model_folder=folder, multi_query=1)
+    config = Config(method=method, rerank=rerank, model_folder=folder, each_frame=True)
     localizer, errors_m, held, times_s = Localizer(packed, config), [], [], []
     for frame, place in frames:
         started_s = time.perf_counter()

@@ -1,5 +1,7 @@
 """Locating a whole recorded flight."""
 
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tqdm import tqdm
@@ -35,6 +37,18 @@ def localize(
     frames = open_flight(flight, config)
     reference = Truth(truth or flight, gnss_topic) if truth or gnss_topic else None
     localizer = Localizer(open_map(map, model, progress, config.method), config)
-    with tqdm(frames, desc="Locating", unit="frame", disable=not progress) as bar:
+    with tqdm(
+        _read_ahead(frames), "Locating", len(frames), unit="frame", disable=not progress
+    ) as bar:
         estimates = localizer.smooth(bar) if smooth else (localizer.locate(frame) for frame in bar)
         return save_run(estimates, Path(output), config, reference)
+
+
+def _read_ahead[T](items: Iterable[T]) -> Iterator[T]:
+    """Decoding a frame takes as long as following it, so the next is decoded meanwhile."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, remaining, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, remaining, None)
+            yield item

@@ -57,10 +57,11 @@ class Query:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """A place that a retriever proposes. Scores compare only within one frame."""
+    """A place that a retriever proposes, or the track expects. Scores compare only within one frame."""
 
     pose: Pose
     score: float
+    is_expected: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import settings
+from support import ALONE
 
 from crossview_loc import Localizer, build_pack, localize, open_flight
 from crossview_loc.cli.main import main
@@ -37,7 +38,7 @@ def pack(raster):
 
 @pytest.fixture
 def localizer(pack):
-    return Localizer(pack)
+    return Localizer(pack, ALONE)
 
 
 @pytest.fixture(scope="session")

@@ -10,13 +10,14 @@ import pytest
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from crossview_loc.config import Mount
+from crossview_loc.config import Config, Mount
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.geodesy import haversine_m
 from crossview_loc.geo.mounting import body_orientation
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
+ALONE = Config(each_frame=True)
 EPOCH_S = 1_800_000_000
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 

@@ -15,7 +15,7 @@ from crossview_loc.geo.camera import Camera
 from crossview_loc.geo.geodesy import LocalFrame, haversine_m, radius_95_m
 from crossview_loc.geo.ground_view import area_m2, footprint_m
 from crossview_loc.geo.mounting import body_orientation, camera_attitude
-from crossview_loc.geo.pose import Pose, project
+from crossview_loc.geo.pose import Pose, ground_seen, project
 from crossview_loc.geo.pose_fit import Prior, fit_pose
 
 CAMERA = Camera.from_hfov(640, 480, 90)
@@ -128,7 +128,12 @@ def test_pose_is_solved_despite_outliers(heading, pitch, roll, seed):
     ground_m[:20] += random.choice([-1, 1], (20, 2)) * random.uniform(25, 50, (20, 2))
     start = Pose(310, -210, 115, heading + 7, pitch, roll)
     prior = Prior.of(start, 115, Attitude(None, pitch, roll), Accuracy())
-    solved, _ = fit_pose(CAMERA, image_px, ground_m, np.arange(80) >= 20, start, prior, 2, 1)
+
+    def misses_m(states):
+        return ground_m - ground_seen(states, CAMERA, image_px)
+
+    ranges_m = np.hypot(*(ground_m - start.state[:2]).T)
+    solved, _ = fit_pose(misses_m, ranges_m, np.arange(80) >= 20, start, prior, 2)
     assert astuple(solved)[:3] == pytest.approx((300, -200, 100), abs=0.3)
 
 

@@ -5,9 +5,9 @@ from itertools import islice
 
 import pytest
 from holes import HoledPack
-from support import SHARED, needs_shared
+from support import ALONE, SHARED, needs_shared
 
-from crossview_loc import Attitude, Config, Localizer, open_flight
+from crossview_loc import Attitude, Localizer, open_flight
 from crossview_loc.evaluation.run import save_run
 from crossview_loc.evaluation.truth import Truth
 from crossview_loc.maps.cache import open_map
@@ -31,8 +31,8 @@ def every(step, name):
 )
 def test_flight(tmp_path, name, step, share, median_m, worst_m):
     folder = SHARED / "flights" / name
-    estimates = map(Localizer(folder / "map.tif").locate, every(step, name))
-    metrics = save_run(estimates, tmp_path, Config(), Truth(folder / "truth.csv"))
+    estimates = map(Localizer(folder / "map.tif", ALONE).locate, every(step, name))
+    metrics = save_run(estimates, tmp_path, ALONE, Truth(folder / "truth.csv"))
     assert metrics.errors.worst_m < worst_m
     assert metrics.share_located >= share
     assert metrics.errors.median_m <= median_m
@@ -47,7 +47,7 @@ def test_flight(tmp_path, name, step, share, median_m, worst_m):
 def test_no_fix_on_a_map_of_another_place(name, other):
     if other.endswith(name):
         other = "flights/seneca"
-    localizer = Localizer(SHARED / other / "map.tif")
+    localizer = Localizer(SHARED / other / "map.tif", ALONE)
     assert {localizer.locate(frame).status for frame in every(15, name)} == {"lost"}
 
 
@@ -56,7 +56,7 @@ def test_the_other_end_of_a_stadium_is_no_fix(has_heading):
     """The frame shows the west end, and the map has only the east one."""
     pack = open_map(SHARED / "flights/fengyuan/map.tif")
     frame = next(islice(every(1, "fengyuan"), 54, None))
-    holed = HoledPack(pack.path, frame, Localizer(pack).locate(frame).position)
+    holed = HoledPack.under(pack, frame, Localizer(pack).locate(frame).position)
     if not has_heading:
         frame = replace(frame, attitude=Attitude(roll_deg=0))
     assert Localizer(holed).locate(frame).status == "lost"

@@ -66,16 +66,15 @@ class Belief:
         scale = 1.0 if motion.is_metric else math.exp(self.mean[3])
         step_m = scale * clockwise(math.degrees(self.mean[2])) @ (motion.right_m, motion.ahead_m)
         length_m, height_m = math.hypot(*step_m), motion.height_agl_m
-        change = length_m / height_m + abs(math.radians(motion.turn_deg))
         position_m2 = (
             motion.variance_m2
-            + (_DRIFT_HEIGHTS * height_m) ** 2 * change
+            + (_DRIFT_HEIGHTS * height_m) ** 2 * motion.change
             + _CREEP_M2_PER_S * min(motion.seconds, 1)
         )
         scale_2 = (math.radians(slope_sigma_deg) / height_m) ** 2 * length_m * _HILL_M
         # Seen obliquely, ground that slopes sideways passes for a turn.
         heading_rad2 = (
-            _DRIFT_RAD**2 * change
+            _DRIFT_RAD**2 * motion.change
             + motion.variance_m2 / height_m**2 / 4
             + scale_2 * math.cos(math.radians(motion.pitch_deg)) ** 2
         )

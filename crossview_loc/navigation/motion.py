@@ -15,6 +15,7 @@ class Motion:
     """Right and ahead are level, and about the heading before the step.
 
     From images, distances are as long as the recorded height makes them. Else they are metric.
+    `change` is what drift grows with: flight heights flown, plus radians turned.
     """
 
     right_m: float
@@ -22,8 +23,9 @@ class Motion:
     turn_deg: float
     seconds: float
     height_agl_m: float
-    variance_m2: float = 0.0
-    pitch_deg: float = -90.0
+    pitch_deg: float
+    change: float
+    variance_m2: float
     is_metric: bool = False
 
     @classmethod
@@ -31,8 +33,10 @@ class Motion:
         apart_m = after.east_m - before.east_m, after.north_m - before.north_m
         right_m, ahead_m = (clockwise(-before.heading_deg) @ apart_m).tolist()
         turn_deg = math.remainder(after.heading_deg - before.heading_deg, 360)
+        height_agl_m, pitch_deg = after.height_agl_m, after.pitch_deg
+        change = math.hypot(*apart_m) / height_agl_m + abs(math.radians(turn_deg))
         return cls(
-            right_m, ahead_m, turn_deg, seconds, after.height_agl_m, variance_m2, after.pitch_deg
+            right_m, ahead_m, turn_deg, seconds, height_agl_m, pitch_deg, change, variance_m2
         )
 
     def undone(self) -> Self:

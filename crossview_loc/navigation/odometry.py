@@ -22,7 +22,7 @@ _MAX_FLOW_GAP_S = 0.4
 _DESCRIBE_PERIOD_S = 0.3
 # Corners are followed until the view has changed this much.
 _KEPT_SHARE = 0.7
-_KEY_MOVE_HEIGHTS = 0.2
+_KEY_CHANGE = 0.3
 _MIN_MATCHES = 15
 _MIN_FLOW_SHARE = 0.4
 _RIGID_TOLERANCE_HEIGHTS = 0.03
@@ -45,11 +45,15 @@ class _Matches:
 
 @dataclass(frozen=True, slots=True)
 class _Following:
-    """Corners followed from a key frame, how many there were, and the pose that they give."""
+    """Corners followed from a key frame, how many there were, and the pose that they give.
+
+    `change` is the most that the pose has differed from the key frame's.
+    """
 
     matches: _Matches
     chosen: int
     pose: Pose
+    change: float
 
 
 @dataclass(slots=True)
@@ -79,16 +83,15 @@ class ImageOdometry:
         now = self._last = _Shot(frame, grey, rest)
         if last is None or last.frame.camera != frame.camera:
             return None, rest, rest
-        before = last.following.pose if last.following else last.rest
-        for link, start in ((self._by_flow, before), (self._by_descriptors, last.rest)):
+        for link in (self._by_flow, self._by_descriptors):
             with suppress(NoFixError):
-                pose, variance_m2 = link(last, now, seconds)
+                motion, pose = link(last, now, seconds)
                 now.rest = replace(
                     rest,
                     pitch_deg=(pose if frame.attitude.pitch_deg is None else rest).pitch_deg,
                     roll_deg=(pose if frame.attitude.roll_deg is None else rest).roll_deg,
                 )
-                return Motion.between(start, pose, seconds, variance_m2), now.rest, pose
+                return motion, now.rest, pose
         return None, rest, rest
 
     def restart(self, rest: Pose) -> None:
@@ -99,28 +102,28 @@ class ImageOdometry:
     def forget(self) -> None:
         self._last = None
 
-    def _by_flow(self, last: _Shot, now: _Shot, seconds: float) -> tuple[Pose, float]:
+    def _by_flow(self, last: _Shot, now: _Shot, seconds: float) -> tuple[Motion, Pose]:
         if not 0 < seconds <= _MAX_FLOW_GAP_S:
             raise NoFixError("too far apart for flow")
-        if last.following:
-            matches, chosen = last.following.matches, last.following.chosen
-        else:
+        if (before := last.following) is None:
             corners_px = corners(last.grey, last.frame.camera, last.rest)
-            matches, chosen = _Matches(last.rest, corners_px, corners_px), len(corners_px)
-        _require(len(matches.later_px))
-        moved_px, found = flow(last.grey, now.grey, matches.later_px)
-        matches = replace(matches, later_px=moved_px).only(found)
+            matches = _Matches(last.rest, corners_px, corners_px)
+            before = _Following(matches, len(corners_px), last.rest, 0.0)
+        _require(len(before.matches.later_px))
+        moved_px, found = flow(last.grey, now.grey, before.matches.later_px)
+        matches = replace(before.matches, later_px=moved_px).only(found)
         pose, variance_m2, agree = self._solve(now, matches)
         if agree.sum() < _MIN_FLOW_SHARE * len(found):
             raise NoFixError("most corners were lost")
-        moved_heights = math.hypot(pose.east_m, pose.north_m) / pose.height_agl_m
-        if agree.sum() < _KEPT_SHARE * chosen or moved_heights > _KEY_MOVE_HEIGHTS:
-            return pose, variance_m2
-        now.following = _Following(matches.only(agree), chosen, pose)
-        # Errors against one key frame do not add up, so only the last counts.
-        return pose, 0.0
+        # Errors against one key frame do not add up, however much the camera shakes.
+        change = max(before.change, Motion.between(matches.key, pose, seconds, 0).change)
+        if agree.sum() >= _KEPT_SHARE * before.chosen and change < _KEY_CHANGE:
+            now.following = _Following(matches.only(agree), before.chosen, pose, change)
+            variance_m2 = 0.0
+        motion = Motion.between(before.pose, pose, seconds, variance_m2)
+        return replace(motion, change=change - before.change), pose
 
-    def _by_descriptors(self, last: _Shot, now: _Shot, _: float) -> tuple[Pose, float]:
+    def _by_descriptors(self, last: _Shot, now: _Shot, seconds: float) -> tuple[Motion, Pose]:
         if self._undescribed_s < _DESCRIBE_PERIOD_S:
             raise NoFixError("too soon")
         self._undescribed_s = 0.0
@@ -130,7 +133,8 @@ class ImageOdometry:
             for shot in (last, now)
         )
         matches = _Matches(last.rest, *self._describer.match(before, now.description))
-        return self._solve(now, matches)[:2]
+        pose, variance_m2, _ = self._solve(now, matches)
+        return Motion.between(last.rest, pose, seconds, variance_m2), pose
 
     def _solve(self, now: _Shot, matches: _Matches) -> tuple[Pose, float, NDArray[np.bool_]]:
         """The pose about the key frame's, its variance, and the matches that agree with it."""

@@ -103,10 +103,10 @@ class Reckoning:
         length_m = math.dist(outside.state[:2], self.outside.state[:2])
         if length_m > MAX_SPEED_M_S * seconds:  # It has been reset.
             return None
-        height_agl_m = self.path.height_agl_m
+        aloft = replace(outside, height_agl_m=self.path.height_agl_m)
         variance_m2 = _OUTSIDE_M2_PER_M * length_m
-        motion = Motion.between(self.outside, outside, seconds, variance_m2)
-        return replace(motion, height_agl_m=height_agl_m, is_metric=True)
+        motion = Motion.between(self.outside, aloft, seconds, variance_m2)
+        return replace(motion, is_metric=True)
 
     def _advance(
         self, motion: Motion | None, seconds: float, time_s: float | None, outside: Pose | None

@@ -66,7 +66,10 @@ class Reranker(ABC):
 
     def judge(self, query: Query, proposal: Proposal) -> Verdict:
         """Match the frame wherever it is expected, and where the search found it."""
-        expected = [self.register(query.frame, [Candidate(pose, 1.0)]) for pose in query.expected]
+        expected = [
+            self.register(query.frame, [Candidate(pose, 1.0, is_expected=True)])
+            for pose in query.expected
+        ]
         found = self.register(query.frame, proposal.candidates)
         return Verdict([*chain(*expected), *found], proposal.reason)
 
@@ -78,9 +81,17 @@ class Reranker(ABC):
         return Prior.of(candidate.pose, frame.height_agl_m, frame.attitude, self._accuracy)
 
     def _settle(
-        self, frame: Frame, pose: Pose, prior: Prior, extra: Sightlines = _NO_MATCHES
+        self,
+        frame: Frame,
+        pose: Pose,
+        prior: Prior,
+        extra: Sightlines = _NO_MATCHES,
+        is_expected: bool = False,
     ) -> Registration | None:
-        """Fit to the blocks and `extra`, and look again until the pose stays where it is."""
+        """Fit to the blocks and `extra`, and look again until the pose stays where it is.
+
+        A search's pose is coarse, so only an expected one can be settled by its first look.
+        """
         unsettled = None
         with suppress(NoFixError):
             for number in range(_MAX_LOOKS):
@@ -93,7 +104,7 @@ class Reranker(ABC):
                 )
                 solution = solve(frame, pose, prior, matches, look.grid.pixel_m)
                 registration, moved_cells = self._weigh(frame, look, solution)
-                is_settled = number > 0 and moved_cells < _SETTLED_CELLS
+                is_settled = (number > 0 or is_expected) and moved_cells < _SETTLED_CELLS
                 if is_settled or registration.fix.evidence < _PROMISING_EVIDENCE:
                     return registration
                 pose, unsettled = solution.pose, replace(registration, can_win=False)

@@ -18,7 +18,10 @@ class DenseReranker(Reranker):
         for candidate in candidates:
             if candidate.score < bar:
                 break
-            if registration := self._settle(frame, candidate.pose, self._prior(frame, candidate)):
+            prior = self._prior(frame, candidate)
+            if registration := self._settle(
+                frame, candidate.pose, prior, is_expected=candidate.is_expected
+            ):
                 registrations.append(registration)
                 if registration.is_enough:
                     bar = max(bar, _CONTENDER_SHARE * candidate.score)
