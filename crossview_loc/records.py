@@ -57,7 +57,7 @@ class Query:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """A place that a retriever proposes, or the track expects. Scores compare only within one frame."""
+    """A place that is proposed or expected. Scores compare only within one frame."""
 
     pose: Pose
     score: float

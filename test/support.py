@@ -91,6 +91,13 @@ class Messages:
             "sensor_msgs/Imu", time_s, orientation=orientation, orientation_covariance=variances
         )
 
+    def odometry(self, time_s, pose):
+        message = self.stamped("nav_msgs/Odometry", time_s)
+        body = message.pose.pose
+        body.position.x, body.position.y, body.position.z = pose.state[:3]
+        body.orientation = self.imu(time_s, Attitude(*pose.state[3:6])).orientation
+        return message
+
     def flight(self, frames, truth=None, compressed=False, stamped_height=True):
         """(topic, time of recording, message) for a flight, telemetry after its image."""
         for index, frame in enumerate(frames):

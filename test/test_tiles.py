@@ -12,14 +12,13 @@ from hypothesis import strategies as st
 from support import ROOT, miss_m
 
 from crossview_loc import Attitude, Camera, Config, Frame, Localizer
-from crossview_loc.errors import NoFixError
 from crossview_loc.geo.ground_view import centroid_m, footprint_m, overlap, square_view
 from crossview_loc.geo.pose import Pose, project
 from crossview_loc.maps import tile_index
 from crossview_loc.maps.landscape import write_landscape
 from crossview_loc.maps.pack import MapPack
 from crossview_loc.maps.tiling import SIDE_PX, STRIDE_PX, Tiling
-from crossview_loc.records import Fix
+from crossview_loc.records import Fix, Registration
 from crossview_loc.rerank import gate
 from crossview_loc.runtime.encoder import mean_grey, prepare
 from crossview_loc.stages import make_retriever
@@ -132,14 +131,12 @@ def test_keypoints_give_no_fix_on_another_map(frames, tmp_path):
 def test_a_pose_that_never_settled_is_a_rival_but_no_fix():
     def registration(east_m, evidence, can_win):
         fix = Fix(Pose(east_m, 0, 100, 0, -90, 0), [[1, 0], [0, 1]], evidence)
-        return gate.Registration(fix, 4.0, 0.8, can_win)
+        return Registration(fix, 4.0, 0.8, can_win)
 
     settled = registration(0, 2, True)
-    assert gate.accept([registration(3, 3, False), settled]) == settled.fix
-    with pytest.raises(NoFixError, match="two places"):
-        gate.accept([settled, registration(500, 1.9, False)])
-    with pytest.raises(NoFixError, match="well enough"):
-        gate.accept([registration(0, 5, False)])
+    assert gate.passed([registration(3, 3, False), settled]) == settled
+    assert "two places" in gate.passed([settled, registration(500, 1.9, False)])
+    assert "well enough" in gate.passed([registration(0, 5, False)])
 
 
 def test_what_is_missing_is_named(folder, raster, pack, stored, tmp_path, refusal):

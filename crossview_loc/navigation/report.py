@@ -13,8 +13,8 @@ from crossview_loc.navigation.belief import Belief
 from crossview_loc.navigation.motion import Motion, clockwise
 from crossview_loc.records import Estimate, Position, Velocity
 
-_SPEED_NOISE_M_S = 0.4
-TOO_UNCERTAIN = "position too uncertain"
+_SPEED_NOISE_M_S, _SPEED_NOISE_HEIGHTS_PER_S = 0.2, 0.0035
+_TOO_UNCERTAIN = "position too uncertain"
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ class Reporter:
             return Estimate(moment.name, moment.time_s, reason=moment.reason)
         error_m = self.error_m(belief)
         if error_m > (self._max_tracked_m if is_tracked else self._max_error_m):
-            return Estimate(moment.name, moment.time_s, reason=moment.reason or TOO_UNCERTAIN)
+            return Estimate(moment.name, moment.time_s, reason=moment.reason or _TOO_UNCERTAIN)
         pose = belief.place(moment.path)
         lat_deg, lon_deg = self._frame.to_lat_lon_deg(pose.east_m, pose.north_m)
         heading_deg = (pose.heading_deg + self._frame.grid_north_deg(lat_deg, lon_deg)) % 360
@@ -76,4 +76,5 @@ def _velocity(moment: Moment, belief: Belief, heading_deg: float) -> Velocity | 
     east_m_s, north_m_s = (scale * clockwise(heading_deg) @ moment.velocity_m_s).tolist()
     # Heading and scale are each a share of the speed.
     doubt_m_s = math.hypot(east_m_s, north_m_s) * math.sqrt(np.trace(belief.covariance[2:, 2:]))
-    return Velocity(east_m_s, north_m_s, math.hypot(_SPEED_NOISE_M_S, doubt_m_s))
+    noise_m_s = _SPEED_NOISE_HEIGHTS_PER_S * moment.motion.height_agl_m
+    return Velocity(east_m_s, north_m_s, math.hypot(_SPEED_NOISE_M_S, noise_m_s, doubt_m_s))

@@ -1,157 +1,25 @@
-"""The nodes as separate processes on real rclpy, installed by colcon. DDS stays on loopback."""
+"""The three stages' nodes, on stills and on bags."""
 
-import itertools
 import math
 import os
 import signal
-import subprocess
-import sys
-import sysconfig
-import time
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from nodes import OUTPUTS, STAGES, TOPICS
+from rclpy.qos import qos_profile_sensor_data
 from scipy.spatial.transform import Rotation
-from support import EPOCH_S, ROOT, Messages, assert_same_fixes
+from sensor_msgs.msg import Image
+from std_msgs.msg import String
+from support import EPOCH_S, Messages, assert_same_fixes
 
 from crossview_loc import Camera, evaluate
 from crossview_loc.evaluation.track import read_track
 from crossview_loc.flights.messages import stamp_s, to_image
 from crossview_loc.geo.geodesy import haversine_m, radius_95_m
 
-os.environ |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_PYTHON_CHECK_FIELDS": "1"}
-os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(ROOT / "config" / "fastdds.xml")
-os.environ.pop("ROS_STATIC_PEERS", None)
-rclpy = pytest.importorskip("rclpy", reason="ROS is absent: .ci/run installs it")
-
-from diagnostic_msgs.msg import DiagnosticArray  # noqa: E402
-from geographic_msgs.msg import GeoPoseStamped  # noqa: E402
-from geometry_msgs.msg import PoseArray, Vector3Stamped  # noqa: E402
-from rclpy.executors import SingleThreadedExecutor  # noqa: E402
-from rclpy.qos import qos_profile_sensor_data  # noqa: E402
-from sensor_msgs.msg import Image, NavSatFix  # noqa: E402
-from std_msgs.msg import String  # noqa: E402
-
-from crossview_loc.ros.inputs import message_class  # noqa: E402
-from crossview_loc.ros.replay import copy_fields  # noqa: E402
-
-STAGES = ("retrieval", "rerank", "navigation")
-TOPICS = {
-    "topics.image": "/camera/image_raw",
-    "topics.attitude": "/imu",
-    "topics.height": "/rel_alt",
-}
-OUTPUTS = {
-    "fix": NavSatFix,
-    "geopose": GeoPoseStamped,
-    "error_m": Vector3Stamped,
-    "candidates": PoseArray,
-    "match_image": Image,
-}
 JAZZY = Messages()
-domains = itertools.count(40 + os.getpid() % 40)
-
-
-@pytest.fixture(scope="module")
-def install(tmp_path_factory):
-    workspace = tmp_path_factory.mktemp("workspace")
-    colcon = [sys.executable, "-m", "colcon", "build", "--base-paths", ROOT]
-    subprocess.run(colcon, cwd=workspace, check=True)
-    return workspace / "install" / "crossview_loc"
-
-
-class System:
-    """Nodes in their own domain, and one more that feeds and watches them."""
-
-    def __init__(self, install, folder):
-        self.install, self.folder, self.domain = install, folder, next(domains)
-        self.context = rclpy.Context()
-        rclpy.init(context=self.context, domain_id=self.domain)
-        self.node = rclpy.create_node("tester", context=self.context)
-        self.executor = SingleThreadedExecutor(context=self.context)
-        self.executor.add_node(self.node)
-        self.processes, self.publishers, self.heard = {}, {}, defaultdict(list)
-        topics = {f"/crossview/{name}": kind for name, kind in OUTPUTS.items()}
-        for topic, kind in (topics | {"/diagnostics": DiagnosticArray}).items():
-            self.node.create_subscription(kind, topic, self.heard[topic.split("/")[-1]].append, 50)
-
-    def start(self, names, parameters):
-        library = sysconfig.get_path("purelib", "posix_prefix", {"base": self.install})
-        environment = os.environ | {
-            "ROS_DOMAIN_ID": str(self.domain),
-            "ROS_HOME": str(self.folder),
-            "PYTHONPATH": os.pathsep.join([library, os.environ.get("PYTHONPATH", "")]),
-        }
-        arguments = ["--params-file", self.install / "share/crossview_loc/config/localize.yaml"]
-        arguments += [
-            word for key, value in parameters.items() for word in ("-p", f"{key}:={value}")
-        ]
-        for name in names:
-            script = self.install / "lib" / "crossview_loc" / name
-            self.processes[name] = subprocess.Popen(
-                [sys.executable, script, "--ros-args", *arguments],
-                env=environment,
-                cwd=self.folder,
-                stderr=subprocess.PIPE,
-                text=True,
-            )
-
-    def wait(self, condition):
-        deadline_s = time.monotonic() + 90
-        while not condition():
-            assert time.monotonic() < deadline_s, self.diagnoses()[-5:]
-            self.executor.spin_once(timeout_sec=0.02)
-
-    def diagnoses(self):
-        return [status.message for array in self.heard["diagnostics"] for status in array.status]
-
-    def wait_to_hear(self, text):
-        self.wait(lambda: any(text in message for message in self.diagnoses()))
-
-    def connect(self, records, qos):
-        for topic, _, message in records:
-            if topic not in self.publishers:
-                kind = message_class(message.__msgtype__)
-                self.publishers[topic] = self.node.create_publisher(kind, topic, qos)
-        self.wait(lambda: all(p.get_subscription_count() for p in self.publishers.values()))
-        self.wait_to_hear("no frames come")
-        count = len(self.diagnoses())
-        self.wait(lambda: len(self.diagnoses()) > count + 2)  # A second for discovery to settle.
-
-    def publish(self, records):
-        for topic, _, message in records:
-            publisher = self.publishers[topic]
-            publisher.publish(copy_fields(message, publisher.msg_type()))
-
-    def ask(self, records):
-        count = len(self.heard["fix"])
-        self.publish(records)
-        self.wait(lambda: len(self.heard["fix"]) > count)
-        return self.heard["fix"][-1]
-
-    def finish(self, name):
-        process = self.processes[name]
-        self.wait(lambda: process.poll() is not None)
-        return process.returncode, process.stderr.read()
-
-    def close(self):
-        for process in self.processes.values():
-            # Not killed: Fast DDS would leave its shared memory behind, to trip a later test.
-            process.send_signal(signal.SIGCONT)
-            process.terminate()
-        for name, process in self.processes.items():
-            print(name, process.communicate(timeout=60)[1], process.returncode)
-        self.node.destroy_node()
-        self.context.shutdown()
-
-
-@pytest.fixture
-def system(install, tmp_path):
-    system = System(install, tmp_path)
-    yield system
-    system.close()
 
 
 def test_colcon_installs_what_the_launch_needs(install):
@@ -211,10 +79,10 @@ def test_bad_frames_cost_themselves_and_the_newest_wins(system, pack, frames):
     assert system.ask(records(3)).status.status == 0
 
     # Held still, the node cannot keep up, however fast the machine is.
-    system.processes["retrieval"].send_signal(signal.SIGSTOP)
+    system.processes["navigation"].send_signal(signal.SIGSTOP)
     for time_s in range(10, 16):
         system.publish(records(time_s))
-    system.processes["retrieval"].send_signal(signal.SIGCONT)
+    system.processes["navigation"].send_signal(signal.SIGCONT)
     system.wait(lambda: stamp_s(system.heard["fix"][-1]) == EPOCH_S + 15)
     assert len(system.heard["fix"]) < 4 + 6
 
@@ -269,10 +137,10 @@ def test_the_first_frame_waits_for_a_late_stage(system, pack, frames):
 
 def test_wrong_topics_are_named(system, pack):
     system.node.create_publisher(Image, "/front/image_raw", 1)
-    system.start(["retrieval"], {"map": pack.path})
+    system.start(["navigation"], {"map": pack.path})
     system.wait_to_hear("nothing publishes /image: set image:= to /front/image_raw")
     system.node.create_publisher(String, "/height", 1)
-    status, errors = system.finish("retrieval")
+    status, errors = system.finish("navigation")
     assert status == 1
     assert errors.splitlines()[-1].startswith("crossview: topic /height is std_msgs/msg/String")
 
