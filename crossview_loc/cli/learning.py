@@ -12,12 +12,12 @@ from crossview_loc.errors import needs_extra
 
 
 def add_commands(add: options.AddCommand) -> None:
-    train = add("train", help="train an ATRPF or RGBD-EMA encoder")
+    train = add("train", help="train an ATRPF or RGBD-EMA encoder, or dense's descriptor")
     train.set_defaults(run=_train)
     train.add_argument(
         "source", type=Path, nargs="+", help="a map, a benchmark's folder, or flights with GNSS"
     )
-    train.add_argument("--method", choices=options.TILE_METHODS, required=True)
+    train.add_argument("--method", choices=options.METHODS, required=True)
     train.add_argument(
         "--preset",
         choices=("small", "paper"),

@@ -6,8 +6,7 @@ from pathlib import Path
 
 type AddCommand = Callable[..., ArgumentParser]
 
-TILE_METHODS = ("atrpf", "rgbd_ema")
-METHODS = ("dense", *TILE_METHODS)
+METHODS = ("dense", "atrpf", "rgbd_ema")
 
 
 def add_heights(command: ArgumentParser, text: str) -> None:

@@ -9,9 +9,9 @@ from crossview_loc.runtime.network import Network
 
 CELL_PX = 8
 CHANNELS = 64
-_LOCAL_MEAN_CELLS = (11, 11)
+LOCAL_MEAN_CELLS = 11
 # Whitened cells are about 6 long. Flat ground gives far shorter ones, which must stay short.
-_LENGTH_FLOOR = 1.0
+LENGTH_FLOOR = 1.0
 
 type Cells = NDArray[np.float32]
 
@@ -22,11 +22,11 @@ def describe(network: Network, image: Image, seen: NDArray[np.bool_]) -> Cells:
     cells = network(image[None])[0] * weight[..., None]
     # What neighbours share is the kind of ground and the light, not the place.
     local_sum, local_weight = (
-        cv2.blur(layer, _LOCAL_MEAN_CELLS, borderType=cv2.BORDER_CONSTANT)
+        cv2.blur(layer, (LOCAL_MEAN_CELLS,) * 2, borderType=cv2.BORDER_CONSTANT)
         for layer in (cells, weight)
     )
     cells -= local_sum * (weight / np.maximum(local_weight, 1e-3))[..., None]
-    cells /= np.sqrt(np.vecdot(cells, cells) + _LENGTH_FLOOR**2)[..., None]
+    cells /= np.sqrt(np.vecdot(cells, cells) + LENGTH_FLOOR**2)[..., None]
     return cells
 
 

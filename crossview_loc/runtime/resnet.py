@@ -10,13 +10,16 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from crossview_loc.errors import CrossviewError
+from crossview_loc.runtime.descriptor import CHANNELS
 from crossview_loc.runtime.models import WEIGHTS, weights_path
 
 DEFAULT_MODEL = "timm/resnet18.a1_in1k"
 # Block, output channels and stride. Deeper blocks cost more and matched no better.
 _BLOCKS = (("layer1.0", 64, 1), ("layer1.1", 64, 1), ("layer2.0", 128, 2), ("layer2.1", 128, 1))
-_IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406])
-_IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225])
+TAP_CHANNELS = 320
+HEAD = "head.weight"  # Trained weights have one, and ImageNet's do not.
+IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406])
+IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225])
 
 type Weights = dict[str, NDArray[np.float32]]
 
@@ -60,8 +63,8 @@ def descriptor_graph(weights: Weights, projection: NDArray[np.float32] | None = 
     x = graph.node(
         "Transpose", graph.node("Cast", "image", to=TensorProto.FLOAT), perm=[0, 3, 1, 2]
     )
-    x = graph.node("Sub", x, graph.constant(_IMAGENET_MEAN[:, None, None]))
-    x = graph.node("Mul", x, graph.constant(1 / _IMAGENET_STD[:, None, None]))
+    x = graph.node("Sub", x, graph.constant(IMAGENET_MEAN[:, None, None]))
+    x = graph.node("Mul", x, graph.constant(1 / IMAGENET_STD[:, None, None]))
     x = graph.node("Relu", graph.conv(x, "conv1", "bn1", (64, 3, 7, 7), 2))
     x = graph.node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     outputs, inputs = [], 64
@@ -77,6 +80,9 @@ def descriptor_graph(weights: Weights, projection: NDArray[np.float32] | None = 
     _, fine, *coarse = outputs
     fine = graph.node("AveragePool", fine, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     cells = graph.node("Concat", *(graph.unit_cells(tap) for tap in (fine, *coarse)), axis=3)
+    if HEAD in weights:
+        head = graph.weight(HEAD, (CHANNELS, TAP_CHANNELS)).T
+        projection = head if projection is None else head @ projection
     if projection is not None:
         cells = graph.node("MatMul", cells, graph.constant(projection))
     return graph.finish(cells)
@@ -100,9 +106,9 @@ class _GraphWriter:
 
     def conv(self, x: str, conv: str, norm: str, shape: tuple[int, ...], stride: int = 1) -> str:
         """A convolution with its batch norm folded in."""
-        kernel = self._weight(f"{conv}.weight", shape)
+        kernel = self.weight(f"{conv}.weight", shape)
         weight, bias, mean, variance = (
-            self._weight(f"{norm}.{part}", shape[:1])
+            self.weight(f"{norm}.{part}", shape[:1])
             for part in ("weight", "bias", "running_mean", "running_var")
         )
         gain = weight / np.sqrt(variance + 1e-5)
@@ -129,7 +135,7 @@ class _GraphWriter:
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
         return bytes(model.SerializeToString())
 
-    def _weight(self, name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
+    def weight(self, name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
         weight = self._weights.get(name)
         if weight is None or weight.shape != shape:
             raise CrossviewError(

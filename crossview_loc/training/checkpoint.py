@@ -64,6 +64,8 @@ def load_encoder(model: Path) -> TorchEncoder:
     if not (path := weights_path(model)).is_file():
         raise CrossviewError(f"there are no weights at {path}: `crossview train` writes them")
     tensors, header = read(path)
+    if header.recipe.method == "dense":
+        raise CrossviewError(f"{model} is a model of dense: pass it to `crossview map --model`")
     encoder = make_encoder(header.recipe, pretrained=False)
     try:
         encoder.load_state_dict(tensors)

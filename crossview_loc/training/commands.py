@@ -13,6 +13,8 @@ from crossview_loc.runtime.models import WEIGHTS
 from crossview_loc.training import published
 from crossview_loc.training.benchmark import Score, Scorer
 from crossview_loc.training.checkpoint import load_encoder
+from crossview_loc.training.data.batches import Batches
+from crossview_loc.training.data.scenes import SceneBatches
 from crossview_loc.training.data.sources import Sources
 from crossview_loc.training.processes import best_device
 from crossview_loc.training.recipe import Recipe, make_recipe
@@ -46,7 +48,12 @@ def train(
         raise CrossviewError(f"{output} is a file or a trained model: choose another folder")
     sources = _sources(source, map, truth, gnss_topic, same_area, config, progress)
     depth = _depth(recipe, config)
-    return fit(sources.training_split(heights_agl_m, recipe.seed), recipe, output, depth, progress)
+    if method == "dense":
+        return fit(
+            SceneBatches(sources.scenes(heights_agl_m), recipe), recipe, output, None, progress
+        )
+    batches = Batches(sources.training_split(heights_agl_m, recipe.seed), recipe)
+    return fit(batches, recipe, output, depth, progress)
 
 
 def benchmark(

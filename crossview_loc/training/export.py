@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -18,7 +18,7 @@ from crossview_loc.config import available_cores
 from crossview_loc.errors import CrossviewError
 from crossview_loc.files import atomic_write
 from crossview_loc.rerank.matchers import SIDE_PX
-from crossview_loc.runtime.encoder import CARD_NOTE, EncoderCard
+from crossview_loc.runtime.encoder import CARD_NOTE, EncoderCard, TileMethod
 from crossview_loc.runtime.models import graph_path, model_folder, sha256, weights_path
 from crossview_loc.runtime.network import Network
 from crossview_loc.training import published
@@ -61,7 +61,7 @@ def export_encoder(model: Path) -> Exported:
     encoder = load_encoder(model)
     recipe = encoder.recipe
     card = EncoderCard(
-        method=recipe.method,
+        method=cast("TileMethod", recipe.method),
         size_px=recipe.size_px,
         aligns_brightness=recipe.brightness,
         uses_depth=recipe.depth,

@@ -13,7 +13,7 @@ from crossview_loc.runtime.encoder import TileMethod
 class Recipe(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    method: TileMethod
+    method: TileMethod | Literal["dense"]
     backbone: str
     pretrained: bool = True
     layers: int = Field(ge=1)
@@ -59,12 +59,31 @@ class Recipe(BaseModel):
     @property
     def title(self) -> str:
         """The variant, as the papers' tables name it."""
+        if self.method == "dense":
+            return "the dense descriptor"
         if self.method == "atrpf":
             return "ATRPF"
         return ("RGBD" if self.depth else "RGB") + (" + EMA" if self.ema else "")
 
 
+_DENSE_SETTINGS = (
+    *("size_px", "seed", "batch", "epochs", "steps", "learning_rate", "backbone_learning_rate"),
+    *("schedule", "warmup_share", "save_every", "temperature"),
+)
+
 PRESETS: dict[tuple[str, str], dict[str, Any]] = {
+    ("dense", "small"): {
+        "backbone": "resnet18.a1_in1k",
+        "layers": 2,
+        "size_px": 192,
+        "brightness": False,
+        "batch": 4,
+        "steps": 1000,
+        "learning_rate": 0.015,
+        "backbone_learning_rate": 0.015,
+        "warmup_share": 0.02,
+        "temperature": 0.05,
+    },
     ("atrpf", "paper"): {
         "backbone": "resnet50.a1_in1k",
         "layers": 4,
@@ -123,6 +142,10 @@ def make_recipe(method: str, preset: str = "small", overrides: Mapping[str, Any]
     for given, other in (("steps", "epochs"), ("epochs", "steps")):
         if given in overrides and other not in overrides:
             settings[other] = 0
+    if method == "dense" and (others := sorted(overrides.keys() - _DENSE_SETTINGS)):
+        raise CrossviewError(
+            f"dense takes no {others[0]}: choose from {', '.join(_DENSE_SETTINGS)}"
+        )
     recipe = validated(Recipe, settings, Recipe.model_fields)
     if recipe.depth and method != "rgbd_ema":
         raise CrossviewError("only rgbd_ema takes depth: leave that setting out")

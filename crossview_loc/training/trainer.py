@@ -20,7 +20,7 @@ from crossview_loc.errors import CrossviewError
 from crossview_loc.runtime.models import WEIGHTS
 from crossview_loc.training import checkpoint
 from crossview_loc.training.data.batches import Batches, Pair, Sample
-from crossview_loc.training.data.split import Split
+from crossview_loc.training.dense import DenseLearner
 from crossview_loc.training.losses import OverlapLoss, PlaceLoss
 from crossview_loc.training.networks.atrpf import PART_WIDTH
 from crossview_loc.training.networks.depth import with_depth
@@ -29,6 +29,7 @@ from crossview_loc.training.recipe import Recipe
 from crossview_loc.training.resume import RESUME, RunState
 
 _MAX_GRADIENT_NORM = 50.0
+_HEAD_BATCHES = 100
 _LOG = logging.getLogger(__name__)
 
 
@@ -70,10 +71,11 @@ class Learner(nn.Module):
 
 
 def fit(
-    split: Split, recipe: Recipe, output: Path, depth: nn.Module | None, progress: bool
+    batches: Batches, recipe: Recipe, output: Path, depth: nn.Module | None, progress: bool
 ) -> Outcome | None:
     """Train into the folder `output`. Under torchrun, only the first process has an outcome."""
-    batches, shots = Batches(split, recipe), (*split.views, *split.tiles)
+    split = batches.split
+    shots = (*split.views, *split.tiles)
     header = checkpoint.Header(
         format_version=checkpoint.FORMAT_VERSION, recipe=recipe, data_sha256=split.sha256()
     )
@@ -81,8 +83,8 @@ def fit(
         if recipe.batch % ranks:
             raise CrossviewError(f"{ranks} processes cannot share a batch of {recipe.batch} evenly")
         torch.manual_seed(recipe.seed)
-        is_resumed, places = (output / RESUME).exists(), int(batches.places.max()) + 1
-        learner = Learner(recipe, places, recipe.pretrained and not is_resumed).to(device).train()
+        is_resumed = (output / RESUME).exists()
+        learner = _learner(batches, recipe, is_resumed, device).train()
         optimizer = _optimizer(learner, recipe)
         state = RunState(header, learner, optimizer, torch.zeros(len(shots), dtype=torch.bool))
         first = state.restore(output) if is_resumed else 0
@@ -125,7 +127,19 @@ def fit(
     checkpoint.write(output / WEIGHTS, learner.encoder.state_dict(), header.at(batches.steps))
     (output / RESUME).unlink(missing_ok=True)
     names = [shot.name for shot in compress(shots, state.unreadable.tolist())]
-    return Outcome(recipe.title, batches.steps, first, names)
+    return Outcome(recipe.title, batches.steps, first, list(dict.fromkeys(names)))
+
+
+def _learner(
+    batches: Batches, recipe: Recipe, is_resumed: bool, device: torch.device
+) -> Learner | DenseLearner:
+    if recipe.method != "dense":
+        places = int(batches.places.max()) + 1
+        return Learner(recipe, places, recipe.pretrained and not is_resumed).to(device)
+    learner = DenseLearner(recipe).to(device)
+    first = islice(_feed(batches, recipe, 0, 0, 1), _HEAD_BATCHES)
+    learner.start_head(_images(samples, None, device) for _, samples in first)
+    return learner
 
 
 def rate_share(recipe: Recipe, step: int, steps: int) -> float:
@@ -171,7 +185,17 @@ def _feed(
             yield pairs, [future.result() for future in futures]
 
 
-def _optimizer(learner: Learner, recipe: Recipe) -> torch.optim.Optimizer:
+def _optimizer(learner: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    if recipe.method == "dense":
+        # Rates are shares of each tensor's own size, so that none is swept away.
+        return torch.optim.Adam(
+            {
+                "params": [weight],
+                "peak": weight.detach().square().mean().sqrt().item()
+                * (recipe.learning_rate if "head" in name else recipe.backbone_learning_rate),
+            }
+            for name, weight in learner.named_parameters()
+        )
     old: list[Tensor] = []
     new: list[Tensor] = []
     for name, weight in learner.named_parameters():

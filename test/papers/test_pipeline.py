@@ -76,7 +76,7 @@ def test_lightglue_flies_without_torch(tile_pack, folder, tmp_path):
 
 def test_the_maps_keypoints_are_found_once(tile_pack, frames, monkeypatch):
     localizer, rgba, windows = (
-        Localizer(tile_pack, Config(method="atrpf", rerank="sift")),
+        Localizer(tile_pack, Config(method="atrpf", rerank="sift", each_frame=True)),
         tile_pack.rgba,
         [],
     )

@@ -32,7 +32,7 @@ class Sample:
 
 class Batches:
     def __init__(self, split: Split, recipe: Recipe) -> None:
-        self._split, self._recipe = split, recipe
+        self.split, self._recipe = split, recipe
         self._brightness = brightness(split.tiles) if recipe.brightness else None
         self.places = split.places()
         # A class needs each view's own place. InfoNCE also learns from partial overlaps.
@@ -62,7 +62,7 @@ class Batches:
             groups = (self._groups[number] for number in random.permutation(len(self._groups)))
             pairs = [group[random.integers(len(group))] for group in groups]
             if self._recipe.exclusive_sampling:
-                yield from exclusive_batches(pairs, self._split, size)
+                yield from exclusive_batches(pairs, self.split, size)
             else:
                 yield from (batch for batch in batched(pairs, size) if len(batch) == size)
 
@@ -74,7 +74,7 @@ class Batches:
         return Sample(pictures, (view is None, tile is None))
 
     def _picture(self, number: int, is_view: bool, random: Random) -> Image | None:
-        split, size_px = self._split, self._recipe.size_px
+        split, size_px = self.split, self._recipe.size_px
         try:
             rgba = resized((split.views if is_view else split.tiles)[number].draw(random), size_px)
         except NoFixError:

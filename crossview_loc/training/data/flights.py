@@ -25,7 +25,7 @@ from crossview_loc.training.data.area import Sighting, misrecorded
 from crossview_loc.training.data.split import Random, Shot
 
 # A solved pose stands for the truth only where GNSS confirms it.
-_CONFIRMED_M = 30.0
+CONFIRMED_M = 30.0
 
 
 def flight_sightings(
@@ -46,6 +46,7 @@ def flight_sightings(
                 raise NoFixError("no GNSS")
             frame = Intake().admit(given)
             recorded = next(guesses(frame, config.mount.pitch_deg, 360))[0]
+            recorded = replace(recorded, height_agl_m=frame.height_agl_m)
             east_m, north_m = pack.frame.to_east_north_m(*place)
             true = replace(recorded, east_m=east_m, north_m=north_m)
             has_heading = frame.attitude.heading_deg is not None
@@ -53,12 +54,16 @@ def flight_sightings(
                 true = solved
             elif not has_heading:
                 raise NoFixError("no heading")
+            if math.isnan(recorded.height_agl_m):
+                if math.isnan(true.height_agl_m):
+                    raise NoFixError("no height")
+                recorded = replace(recorded, height_agl_m=true.height_agl_m)
             if (
                 not has_heading
                 or abs(math.remainder(true.heading_deg - recorded.heading_deg, 360)) > 20
             ):
                 recorded = replace(recorded, heading_deg=true.heading_deg)
-            level = level_to_search(pack, frame, recorded)
+            level = level_to_search(pack, frame.camera, recorded)
             outline_m = footprint_m(frame.camera, true, level.grid.pixel_m)
             column, row = project(level.grid.pixel_from_ground, centroid_m(outline_m)[None])[0]
             if not pack.rgba(level, round(column), round(row), 1, 1)[0, 0, 3]:
@@ -76,7 +81,7 @@ def _solve(localizer: Localizer, frame: Frame, near: Pose) -> Pose | None:
     if (fix := localizer.locate(replace(frame, time_s=None)).position) is None:
         return None
     east_m, north_m = localizer.pack.frame.to_east_north_m(fix.lat_deg, fix.lon_deg)
-    if np.hypot(east_m - near.east_m, north_m - near.north_m) > _CONFIRMED_M:
+    if np.hypot(east_m - near.east_m, north_m - near.north_m) > CONFIRMED_M:
         return None
     return Pose(east_m, north_m, fix.height_agl_m, *astuple(fix.attitude))
 

@@ -1,7 +1,7 @@
 """What a path is, and the training split or the test tasks that it gives."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,15 +10,19 @@ from tqdm import tqdm
 from crossview_loc.config import Config
 from crossview_loc.errors import CrossviewError
 from crossview_loc.evaluation.ranking import Rules
-from crossview_loc.evaluation.truth import Truth
+from crossview_loc.evaluation.truth import LatLon, Truth
 from crossview_loc.flights import is_bag, is_flight, open_flight
+from crossview_loc.localizer import Localizer
 from crossview_loc.maps.cache import open_map
 from crossview_loc.maps.pack import MapPack
 from crossview_loc.maps.tiling import STRIDE_PX
-from crossview_loc.training.data import area
+from crossview_loc.records import BadFrame, Frame
+from crossview_loc.training.data import area, scenes
 from crossview_loc.training.data.benchmarks import open_benchmark
 from crossview_loc.training.data.flights import flight_sightings
 from crossview_loc.training.data.split import Split, Task, both_ways
+
+_ONE_SOURCE = "give one map, one data set, or flights that each hold their truth"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +41,30 @@ class Sources:
         for path in self.paths:
             if not path.exists():
                 raise CrossviewError(f"there is nothing at {path}: give a map, flight or data set")
-        if len(self.paths) != 1 and (self.truth or not self._are_flights):
-            raise CrossviewError(
-                "give one map, one data set, or flights that each hold their truth"
-            )
+        if not self.paths or (self.truth and len(self.paths) > 1):
+            raise CrossviewError(_ONE_SOURCE)
+
+    def scenes(self, heights_agl_m: Sequence[float] | None) -> Split:
+        """For `dense`, which takes any mix of flights, folders of places, and dates of one map."""
+        if heights_agl_m:
+            raise CrossviewError("dense learns every level: for fewer, give it a narrower pack")
+        found: list[scenes.Scene] = []
+        maps = []
+        for path in self.paths:
+            if is_flight(path):
+                localizer = Localizer(self._open(self.map), self.config)
+                found += scenes.of_flight(self._placed(path), localizer)
+            elif path.is_dir():
+                found += scenes.of_folder(path)
+            else:
+                maps.append(path)
+        if maps:
+            found += scenes.of_maps(self._open(maps[0]), maps[1:])
+        return scenes.as_split(found)
 
     def training_split(self, heights_agl_m: Sequence[float] | None, seed: int) -> Split:
+        if len(self.paths) > 1 and not self._are_flights:
+            raise CrossviewError(_ONE_SOURCE)
         if self.paths[0].is_dir() and not self._are_flights:
             return open_benchmark(self.paths[0], self.same_area).train()
         pack = self._pack()
@@ -72,21 +94,25 @@ class Sources:
         return bool(self.paths) and all(map(is_flight, self.paths))
 
     def _pack(self) -> MapPack:
-        path = self.map if self._are_flights else self.paths[0]
+        return self._open(self.map if self._are_flights else self.paths[0])
+
+    def _open(self, path: Path | None) -> MapPack:
         if path is None:
             raise CrossviewError("a flight needs the map of its area: pass --map")
         return area.reopened(open_map(path, progress=self.progress))
+
+    def _placed(self, path: Path) -> Iterator[tuple[Frame | BadFrame, LatLon | None]]:
+        folder = path if path.is_dir() else path.parent
+        own = path if is_bag(path) else folder / "truth.csv"
+        truth = Truth(self.truth or own, self.gnss_topic)
+        flight = tqdm(open_flight(path, self.config), "Placing", disable=not self.progress)
+        return ((frame, truth.at(frame.name, frame.time_s)) for frame in flight)
 
     def _sightings(self, pack: MapPack) -> list[area.Sighting]:
         sightings: list[area.Sighting] = []
         skipped: list[str] = []
         for path in self.paths:
-            folder = path if path.is_dir() else path.parent
-            own = path if is_bag(path) else folder / "truth.csv"
-            truth = Truth(self.truth or own, self.gnss_topic)
-            flight = tqdm(open_flight(path, self.config), "Placing", disable=not self.progress)
-            frames = ((frame, truth.at(frame.name, frame.time_s)) for frame in flight)
-            sightings += flight_sightings(frames, pack, skipped)
+            sightings += flight_sightings(self._placed(path), pack, skipped)
         if not sightings:
             raise CrossviewError(
                 f"no frame can be placed on the map ({'; '.join(skipped[:1])}): check that the "
