@@ -2,11 +2,10 @@
 
 from dataclasses import astuple
 
-import cv2
 import numpy as np
 
-from crossview_loc.geo.ground_view import footprint_m
-from crossview_loc.geo.pose import Pose, project
+from crossview_loc.geo.ground_view import footprint_m, mask_of
+from crossview_loc.geo.pose import Pose
 from crossview_loc.maps.pack import MapPack
 from crossview_loc.runtime.descriptor import CELL_PX
 
@@ -27,8 +26,14 @@ class HoledPack(MapPack):
         box_m = [(0, -5e3), (5e3, -5e3), (5e3, 5e3), (0, 5e3)]
         return cls(pack.path, np.add(box_m, (east_m, 0)))
 
+    def resampled(self, level, grid, width, height):
+        image, valid = super().resampled(level, grid, width, height)
+        return image, valid & self._kept(grid, width, height)
+
+    def _kept(self, grid, width, height):
+        return ~mask_of(self.outline_m, grid, (width, height))
+
     def cells(self, level, column, row, width, height):
         grid = level.grid.every(CELL_PX).window(column, row)
-        outline = project(grid.pixel_from_ground, self.outline_m).round().astype(np.int32)
-        hole = cv2.fillConvexPoly(np.zeros((height, width), np.uint8), outline, 1)
-        return super().cells(level, column, row, width, height) * (hole == 0)[..., None]
+        kept = self._kept(grid, width, height)
+        return super().cells(level, column, row, width, height) * kept[..., None]

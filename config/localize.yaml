@@ -10,6 +10,8 @@
     threads: 0
     search_memory_mb: 400
     hfov_deg: 0.0
+    height_datum: ground
+    takeoff: ""
     global_frame_id: map
     odom_frame_id: odom
     base_frame_id: base_link

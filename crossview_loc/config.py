@@ -6,12 +6,39 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from crossview_loc.errors import CrossviewError
+
+
+def _lat_lon_deg(text: str) -> tuple[float, float] | None:
+    if not text:
+        return None
+    with suppress(ValueError):
+        lat_deg, lon_deg = map(float, text.replace(",", " ").split())
+        if abs(lat_deg) <= 90 and abs(lon_deg) <= 180:
+            return lat_deg, lon_deg
+    raise ValueError("give latitude, then longitude, in degrees, as 24.25,120.72")
+
+
+def _on_earth(text: str) -> str:
+    _lat_lon_deg(text)
+    return text
+
+
+type Place = Annotated[str, AfterValidator(_on_earth)]
 
 
 class _Group(BaseModel):
@@ -40,28 +67,12 @@ class Mount(_Group):
 class Navigation(_Group):
     match_period_s: float = Field(default=0.5, ge=0)
     tracked_share: float = Field(default=0.7, gt=0, le=1)
-    start: str = ""
+    start: Place = ""
     start_radius_m: float = Field(default=300.0, gt=0)
-
-    @field_validator("start")
-    @classmethod
-    def _is_on_earth(cls, start: str) -> str:
-        _lat_lon_deg(start)
-        return start
 
     @property
     def start_lat_lon_deg(self) -> tuple[float, float] | None:
         return _lat_lon_deg(self.start)
-
-
-def _lat_lon_deg(text: str) -> tuple[float, float] | None:
-    if not text:
-        return None
-    with suppress(ValueError):
-        lat_deg, lon_deg = map(float, text.replace(",", " ").split())
-        if abs(lat_deg) <= 90 and abs(lon_deg) <= 180:
-            return lat_deg, lon_deg
-    raise ValueError("give latitude, then longitude, in degrees, as 24.25,120.72")
 
 
 class Autopilot(_Group):
@@ -123,6 +134,8 @@ class Config(_Group):
     threads: int = Field(default=0, ge=0, le=256)
     search_memory_mb: int = Field(default=400, ge=0)
     hfov_deg: float = Field(default=0.0, ge=0, le=170)
+    height_datum: Literal["ground", "takeoff", "sea"] = "ground"
+    takeoff: Place = Field(default="", validate_default=True)
     global_frame_id: str = "map"
     odom_frame_id: str = "odom"
     base_frame_id: str = "base_link"
@@ -134,6 +147,17 @@ class Config(_Group):
     accuracy: Accuracy = Accuracy()
     mount: Mount = Mount()
     topics: Topics = Topics()
+
+    @field_validator("takeoff")
+    @classmethod
+    def _is_given_if_needed(cls, takeoff: str, others: ValidationInfo) -> str:
+        if bool(takeoff) != (others.data.get("height_datum") == "takeoff"):
+            raise ValueError("height_datum takeoff and the take-off's LAT,LON go together")
+        return takeoff
+
+    @property
+    def takeoff_lat_lon_deg(self) -> tuple[float, float] | None:
+        return _lat_lon_deg(self.takeoff)
 
     @property
     def reranker(self) -> str:

@@ -9,10 +9,10 @@ from typing import BinaryIO
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
     """Yield a scratch file, which replaces `path` once it is complete and on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    scratch = scratch or path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with scratch.open("w+b") as file:
             yield file

@@ -20,7 +20,8 @@ _THUMBNAIL_PX = 160
 
 
 class Intake:
-    def __init__(self) -> None:
+    def __init__(self, height_datum: str = "ground") -> None:
+        self._is_agl = height_datum == "ground"
         self._previous_time_s = -math.inf
 
     def admit(self, frame: Frame | BadFrame) -> Frame:
@@ -33,8 +34,10 @@ class Intake:
         if isinstance(frame, BadFrame):
             raise NoFixError(frame.reason)
         if not math.isfinite(frame.height_agl_m):
-            raise NoFixError("no height")
-        if not _HEIGHTS_AGL_M[0] <= frame.height_agl_m <= _HEIGHTS_AGL_M[1]:
+            frame = replace(frame, height_agl_m=math.nan)
+        elif not self._is_agl:
+            frame = replace(frame, height_agl_m=math.nan, altitude_m=frame.height_agl_m)
+        elif not _HEIGHTS_AGL_M[0] <= frame.height_agl_m <= _HEIGHTS_AGL_M[1]:
             raise NoFixError("height is not that of a flight")
         shape = frame.camera.height_px, frame.camera.width_px, 3
         if frame.image.shape != shape or frame.image.dtype != np.uint8:

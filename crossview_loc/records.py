@@ -1,10 +1,15 @@
 """What passes between the stages."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 
+import numpy as np
+from numpy.typing import NDArray
+
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Camera, Image
+from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.pose import Pose
 
 type Covariance = list[list[float]]
@@ -14,16 +19,18 @@ type Covariance = list[list[float]]
 class Frame:
     """One RGB image (height, width, 3), and what is known about it. It holds no position.
 
-    `odometry` is the camera in the frame of an outside odometry, which knows nothing of GNSS.
+    A height of NaN is unknown. Where the setting `height_datum` is not the ground, intake moves it
+    to `altitude_m`. `odometry` is the camera in the frame of an outside odometry.
     """
 
     image: Image
     camera: Camera
-    height_agl_m: float
+    height_agl_m: float = math.nan
     attitude: Attitude = Attitude()
     name: str = ""
     time_s: float | None = None
     odometry: Pose | None = None
+    altitude_m: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +50,17 @@ class Window:
     east_m: float
     north_m: float
     radius_m: float
+
+    def holds(self, points_m: NDArray[np.float64]) -> NDArray[np.bool_]:
+        return np.hypot(*(points_m - (self.east_m, self.north_m)).T) < self.radius_m
+
+    def meets(self, grid: Grid, side_px: int) -> bool:
+        """Whether it reaches a square of the grid, from its first pixel on."""
+        far = grid.window(side_px, side_px)
+        nearest_m = np.clip(
+            (self.east_m, self.north_m), (grid.west_m, far.north_m), (far.west_m, grid.north_m)
+        )
+        return bool(self.holds(nearest_m))
 
 
 @dataclass(frozen=True, slots=True)

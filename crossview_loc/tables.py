@@ -21,6 +21,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'", "#")
 @dataclass(frozen=True, slots=True)
 class Row:
     where: str
+    columns: Sequence[str]
     cells: dict[str, str]
     surplus: bool  # More cells than columns: they cannot be told apart.
 
@@ -71,7 +72,9 @@ def read_table(path: Path, required: Sequence[str]) -> Iterator[Row]:
             cells = [cell.strip() for cell in raw]
             if any(cells) and not cells[0].startswith("# ") and _names(cells) != names:
                 where = f"{path} line {start + 1 + reader.line_num}"
-                yield Row(where, dict(zip(names, cells, strict=False)), any(cells[len(names) :]))
+                yield Row(
+                    where, names, dict(zip(names, cells, strict=False)), any(cells[len(names) :])
+                )
     except csv.Error as error:
         raise CrossviewError(f"{path} is not a table ({error}): save it as CSV") from error
 

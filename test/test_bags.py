@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from rosbags.rosbag2 import StoragePlugin
 from rosbags.typesys import Stores
-from support import Messages, assert_same_fixes
+from support import Messages, assert_same_fixes, miss_m
 
-from crossview_loc import Attitude, Camera, localize, open_flight
+from crossview_loc import Attitude, Camera, Localizer, localize, open_flight
 from crossview_loc.config import Mount
 from crossview_loc.errors import NoFixError
 from crossview_loc.evaluation.track import read_track
@@ -39,6 +39,11 @@ def test_a_bag_gives_the_folders_fixes(
     assert len(list(open_flight(file))) == len(frames)
 
 
+def test_a_bag_needs_only_its_camera(frames, pack, rendered, tmp_path):
+    (frame,) = open_flight(JAZZY.write(tmp_path / "bag", list(JAZZY.flight(frames[:1]))[:2]))
+    assert miss_m(Localizer(pack).locate(frame), rendered.truth()[0]) < 4
+
+
 def test_wrong_topics_are_named(frames, pack, tmp_path, refusal):
     records = list(JAZZY.flight(frames[:1]))
     command = "localize", "--map", pack.path, "-o", tmp_path / "out"
@@ -48,7 +53,7 @@ def test_wrong_topics_are_named(frames, pack, tmp_path, refusal):
     assert "no such sensor_msgs/msg/NavSatFix" in refusal(*command, bag, "--truth", bag)
     two = JAZZY.write(tmp_path / "two", [*records, ("/left", 1, records[0][2])])
     assert "set topics.image to one of /camera/image_raw, /left" in refusal(*command, two)
-    assert "no height topic" in refusal(*command, JAZZY.write(tmp_path / "none", records[:3]))
+    assert "no image topic" in refusal(*command, JAZZY.write(tmp_path / "none", records[1:]))
     file = next(bag.glob("*.mcap"))
     file.write_bytes(file.read_bytes()[:5000])
     assert "cannot read" in refusal(*command, bag)

@@ -1,5 +1,6 @@
 """Frame folders, and tables as people save them."""
 
+import math
 import shutil
 from dataclasses import replace
 
@@ -74,7 +75,7 @@ def test_only_file_and_height_are_needed_with_a_set_field_of_view(copy):
         (CLEAN.replace("70.6", "wide"), "line 2: hfov is 'wide'"),
         (CLEAN.replace("000", "999"), "no image"),
         (CLEAN.splitlines()[0], "lists no frames"),
-        ("", "no file or height_agl or hfov column"),
+        ("", "no file or hfov column"),
     ],
 )
 def test_a_bad_table_names_its_fault(copy, text, cause):
@@ -82,12 +83,17 @@ def test_a_bad_table_names_its_fault(copy, text, cause):
         read(copy, text)
 
 
+@pytest.mark.parametrize("text", ["file,hfov\n0000.jpg,70", "file,height_agl,hfov\n0000.jpg,,70"])
+def test_the_height_may_be_unknown(copy, text):
+    assert math.isnan(read(copy, text)[0].height_agl_m)
+
+
 def test_a_bad_frame_costs_that_frame_alone(copy, pack, tmp_path):
     image = copy / "frames" / "0001.jpg"
     image.write_bytes(image.read_bytes()[:300])
     (copy / "frames" / "0002.jpg").unlink()
     rows = [line.split(",") for line in (copy / "frames.csv").read_text().splitlines()]
-    rows[4][2], rows[5][1] = "NaN", "0.5"
+    rows[4][2], rows[5][1] = "-3", "0.5"
     (copy / "frames.csv").write_text("\n".join(map(",".join, rows)))
     metrics = localize(copy, pack.path, tmp_path / "out")
     assert (metrics.frames, metrics.located) == (6, 2)
@@ -95,7 +101,7 @@ def test_a_bad_frame_costs_that_frame_alone(copy, pack, tmp_path):
         [
             "corrupt image",
             "image file is missing or unreadable",
-            "no height",
+            "height is not that of a flight",
             "stamp went backwards",
         ],
         1,
@@ -104,7 +110,7 @@ def test_a_bad_frame_costs_that_frame_alone(copy, pack, tmp_path):
 
 @given(st.floats(allow_nan=False, allow_infinity=False), st.sampled_from(".,"))
 def test_numbers_survive_either_decimal_mark(value, mark):
-    assert Row("", {"x": repr(value).replace(".", mark)}, False).number("x") == value
+    assert Row("", ["x"], {"x": repr(value).replace(".", mark)}, False).number("x") == value
 
 
 @given(st.text(alphabet='ab1.,;:"\n\r\0 -é', max_size=40))

@@ -14,8 +14,9 @@ from crossview_loc.flights.rendered import RenderedFlight
 from crossview_loc.geo.camera import rectify
 from crossview_loc.geo.pose import Pose
 from crossview_loc.maps.landscape import write_landscape
+from crossview_loc.maps.places import SEARCH_CHANNELS, TEMPLATE_SIDE, under_template
 from crossview_loc.rerank.gate import needed_evidence
-from crossview_loc.retrieval.correlation import SEARCH_CHANNELS, TEMPLATE_SIDE, Correlator
+from crossview_loc.retrieval.correlation import Correlator
 from crossview_loc.retrieval.dense import DenseRetriever
 
 
@@ -57,6 +58,9 @@ def test_solves_for_the_aircraft(localizer, raster, pose):
         (-90, {"attitude": Attitude(math.nan, math.nan, math.inf), "time_s": None}),
         (-90, {"height_agl_m": 150}),
         (-90, {"height_agl_m": 95}),
+        (-90, {"camera": Camera.from_hfov(1280, 720, 80)}),
+        (-90, {"height_agl_m": math.nan, "attitude": Attitude()}),
+        (-45, {"height_agl_m": math.inf}),
         (-80, {"attitude": Attitude(70, None, 0)}),
         (-45, {"attitude": Attitude(70, None, 0)}),
     ],
@@ -64,6 +68,14 @@ def test_solves_for_the_aircraft(localizer, raster, pose):
 def test_priors_may_be_unknown_or_wrong(localizer, raster, pitch_deg, known):
     frame, place = shoot(raster, Pose(-40, 50, 120, 70, pitch_deg, 0))
     assert miss_m(localizer.locate(replace(frame, **known)), place) < 4
+
+
+@pytest.mark.parametrize("height_agl_m", [42, 65, 210, 480])
+def test_with_no_height_it_is_solved(localizer, raster, height_agl_m):
+    frame, place = shoot(raster, Pose(-40, 50, height_agl_m, 70, -90, 0))
+    estimate = localizer.locate(replace(frame, height_agl_m=math.nan))
+    assert miss_m(estimate, place) < 1 + 0.02 * height_agl_m
+    assert estimate.position.height_agl_m == pytest.approx(height_agl_m, rel=0.03)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +118,6 @@ def test_spoilt_images_are_lost(localizer, frames, spoil, reason):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"height_agl_m": math.nan}, "no height"),
         ({"height_agl_m": -3.0}, "not that of a flight"),
         ({"height_agl_m": 5.0}, "too low"),
         ({"height_agl_m": 9000.0}, "too high"),
@@ -182,12 +193,19 @@ def test_block_search_equals_the_direct_sum(pack, budget_bytes):
     level, correlator = pack.manifest.levels[0], Correlator(pack, budget_bytes, 2)
     shape = 5, TEMPLATE_SIDE, TEMPLATE_SIDE, SEARCH_CHANNELS
     templates = np.random.default_rng(0).standard_normal(shape, np.float32)
-    for _ in range(2):
-        scores = correlator.correlate(level, templates)
-        for row, column in [(0, 0), (35, 36), (36, 35), (71, 72), (99, 99)]:
-            ground = correlator.window(level, column, row, TEMPLATE_SIDE)
-            direct = (templates * ground).sum(axis=(1, 2, 3)).max()
-            assert scores[row, column] == pytest.approx(direct, abs=1e-3)
+    spots = np.array([[0, 0], [50, 70]])
+    for parts in (
+        *[correlator.scan(level, templates) for _ in range(2)],
+        correlator.spots(level, templates, spots),
+    ):
+        for part in list(parts):
+            for row, column in [(0, 0), (35, 36), (36, 35), (71, 72), (-1, -1)]:
+                row, column = np.mod((row, column), part.best.shape)
+                ground = under_template(
+                    pack, level, part.column + column, part.row + row, TEMPLATE_SIDE
+                )
+                direct = (templates * ground).sum(axis=(1, 2, 3)).max()
+                assert part.best[row, column] == pytest.approx(direct, abs=1e-3)
 
 
 @pytest.mark.parametrize("pitch_deg", [-90, -60, -45])

@@ -15,7 +15,7 @@ from crossview_loc import CrossviewError, Localizer, build_pack
 from crossview_loc.flights.rendered import RenderedFlight
 from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.pose import Pose
-from crossview_loc.maps import build
+from crossview_loc.maps import cells
 from crossview_loc.maps.cache import open_map
 from crossview_loc.maps.landscape import write_landscape
 from crossview_loc.maps.pack import TILE_CELLS, MapPack
@@ -141,16 +141,30 @@ def test_a_newer_format_is_named(tmp_path):
         MapPack(tmp_path / "new.cvmap")
 
 
-def test_a_failed_build_leaves_the_earlier_pack(small, tmp_path, monkeypatch):
-    earlier = build_pack(small, tmp_path / "out" / "m.cvmap").path.read_bytes()
+@pytest.mark.parametrize("is_same_call", [True, False])
+def test_a_stopped_build_keeps_the_earlier_pack_and_goes_on(
+    small, tmp_path, monkeypatch, is_same_call
+):
+    output, whole = tmp_path / "out" / "m.cvmap", build_pack(small, tmp_path / "whole.cvmap")
+    earlier = build_pack(small, output, (100, 200)).path.read_bytes()
+    describe, described = cells.describe, []
 
-    def interrupt(*_):
-        raise KeyboardInterrupt
+    def describe_two(*arguments):
+        described.append(1)
+        if len(described) > 2:
+            raise KeyboardInterrupt
+        return describe(*arguments)
 
-    monkeypatch.setattr(build, "_describe_tile", interrupt)
+    monkeypatch.setattr(cells, "describe", describe_two)
     with pytest.raises(KeyboardInterrupt):
-        build_pack(small, tmp_path / "out" / "m.cvmap", (100, 200))
-    assert [path.read_bytes() for path in (tmp_path / "out").iterdir()] == [earlier]
+        build_pack(small, output, None if is_same_call else (110, 500))
+    assert output.read_bytes() == earlier
+
+    described.clear()
+    monkeypatch.setattr(cells, "describe", lambda *given: described.append(1) or describe(*given))
+    assert build_pack(small, output).path.read_bytes() == whole.path.read_bytes()
+    assert len(described) == len(whole.manifest.levels) - 2 * is_same_call
+    assert list(output.parent.iterdir()) == [output]
 
 
 @pytest.mark.parametrize(

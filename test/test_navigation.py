@@ -71,6 +71,22 @@ def test_every_frame_has_a_position_and_a_velocity(flown, flight, truth):
     assert np.median(given[:, 2]) < 1
 
 
+@pytest.mark.parametrize(("share", "back_s"), [(1, 99), (1, 3), (2.5, 3)])
+def test_it_is_tracked_with_no_height(pack, raster, share, back_s):
+    """The height that the images carry starts at 100 m, and the true one may come back."""
+    flight = circuit(raster, 6)
+    flight = replace(
+        flight, poses=[replace(p, height_agl_m=share * p.height_agl_m) for p in flight.poses]
+    )
+    frames = [f if f.time_s >= back_s else replace(f, height_agl_m=math.nan) for f in flight]
+    estimates = fly(pack, frames)
+    assert misses_m(estimates, flight.truth()).max() < 3 * share
+    for number in (28, -1):
+        fix = estimates[number].position
+        assert fix.height_agl_m == pytest.approx(flight.poses[number].height_agl_m, rel=0.03)
+        assert math.hypot(*astuple(fix.velocity)[:2]) == pytest.approx(15, abs=1.5 * share)
+
+
 def test_the_maps_own_error_never_averages_away(flown):
     assert 12 < min(estimate.position.error_m for estimate in flown[0]) < 20
 

@@ -24,6 +24,9 @@ def add_commands(add: options.AddCommand) -> None:
     pack.add_argument("-o", "--output", type=Path, required=True, metavar="PACK.cvmap")
     options.add_heights(pack, "metres above ground that the pack must serve (default: 40 500)")
     pack.add_argument(
+        "--dem", type=Path, metavar="FILE", help="a raster of the ground's elevations"
+    )
+    pack.add_argument(
         "--method", choices=options.METHODS, default="dense", help="the retriever to pack for"
     )
 
@@ -79,6 +82,7 @@ def _map(arguments: Namespace) -> None:
         arguments.model,
         sys.stderr.isatty(),
         arguments.method,
+        arguments.dem,
     )
     levels = pack.manifest.levels
     print(

@@ -96,7 +96,7 @@ class BagFlight:
             if topic := self.bag.find(name, types, f"topics.{role}"):
                 messages.check_type(role, topic.name, topic.type_name)
                 self.inputs[role] = topic
-            elif role != "attitude" and not (role == "camera_info" and config.hfov_deg):
+            elif role == "image" or (role == "camera_info" and not config.hfov_deg):
                 cure = "record one, or set hfov_deg" if role == "camera_info" else "record one"
                 raise CrossviewError(f"{path} has no {role} topic ({' or '.join(types)}): {cure}")
 

@@ -1,6 +1,7 @@
 """A folder of images, with a table of what was known for each."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,10 +31,12 @@ class _Entry:
 class FolderFlight:
     def __init__(self, table: Path, config: Config) -> None:
         self._folder = table.parent
-        required = ["file", "height_agl", *([] if config.hfov_deg else ["hfov"])]
+        required = ["file", *([] if config.hfov_deg else ["hfov"])]
         self._entries: list[_Entry | BadFrame] = []
         faults = []
         for row in read_table(table, required):
+            if not self._entries:
+                _check_height_column(table, row)
             try:
                 self._entries.append(_parse(row, config))
             except CrossviewError as fault:
@@ -69,6 +72,15 @@ class FolderFlight:
             return BadFrame(entry.name, entry.time_s, str(reason))
         height_agl_m = math.nan if entry.height_agl_m is None else entry.height_agl_m
         return Frame(image, camera, height_agl_m, entry.attitude, entry.name, entry.time_s)
+
+
+def _check_height_column(table: Path, row: Row) -> None:
+    """With none, the height is unknown. One of another name may be of another datum or unit."""
+    like = [name for name in row.columns if re.search("height|alt|agl", name)]
+    if like and "height_agl" not in like:
+        raise CrossviewError(
+            f"{table} has no height_agl column: rename {like[0]} if it is in metres, or remove it"
+        )
 
 
 def _parse(row: Row, config: Config) -> _Entry:

@@ -1,4 +1,4 @@
-"""A flight rendered from a raster as flat ground, along a known path."""
+"""A flight rendered from a raster, flat or over terrain, along a known path."""
 
 import csv
 import math
@@ -15,11 +15,13 @@ from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Camera, Image
 from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.pose import Pose, project
+from crossview_loc.geo.terrain import Terrain
 from crossview_loc.maps.raster import Raster, open_raster
 from crossview_loc.records import Frame
 
 _MAX_RANGE_PER_HEIGHT = 6.0
 _MAX_GROUND_SIDE_PX = 2048
+_RAY_STEP_PX = 8
 _HAZE_RGB = (170, 180, 190)
 _DEFAULT_CAMERA = Camera.from_hfov(1280, 720, 72.0)
 
@@ -43,6 +45,7 @@ class RenderedFlight:
     camera: Camera = _DEFAULT_CAMERA
     conditions: Conditions = Conditions()
     rate_hz: float = 1.0
+    terrain: Terrain | None = None
 
     def __len__(self) -> int:
         return len(self.poses)
@@ -51,9 +54,8 @@ class RenderedFlight:
         rays, random = _pixel_rays(self.camera), np.random.default_rng(0)
         for index, pose in enumerate(self.poses):
             with open_raster(self.raster) as raster:
-                image = _degrade(
-                    _photograph(raster, rays, self.camera, pose), self.conditions, random
-                )
+                image = _photograph(raster, rays, self.camera, pose, self.terrain)
+            image = _degrade(image, self.conditions, random)
             attitude = Attitude(pose.heading_deg, pose.pitch_deg, pose.roll_deg)
             name, time_s = f"{index:04d}.jpg", index / self.rate_hz
             yield Frame(image, self.camera, pose.height_agl_m, attitude, name, time_s)
@@ -88,7 +90,9 @@ def _pixel_rays(camera: Camera) -> NDArray[np.float64]:
     return np.asarray(lens.undistortPoints(pixels, camera.matrix, coefficients)).reshape(-1, 2)
 
 
-def _photograph(raster: Raster, rays: NDArray[np.float64], camera: Camera, pose: Pose) -> Image:
+def _photograph(
+    raster: Raster, rays: NDArray[np.float64], camera: Camera, pose: Pose, terrain: Terrain | None
+) -> Image:
     above = replace(pose, east_m=0, north_m=0)
     ground_from_ray = np.linalg.inv(above.image_from_ground(Camera(1, 1, 1, 1, 0, 0)))
     offsets_m = project(ground_from_ray, rays).T.astype(np.float32)
@@ -97,6 +101,13 @@ def _photograph(raster: Raster, rays: NDArray[np.float64], camera: Camera, pose:
     shape = camera.height_px, camera.width_px
     if not is_ground.any():
         return np.full((*shape, 3), _HAZE_RGB, np.uint8)
+    if terrain:
+        flat_m = np.where(is_ground, offsets_m, 1).T.reshape(*shape, 2)
+        coarse_m = cv2.resize(flat_m, None, fx=1 / _RAY_STEP_PX, fy=1 / _RAY_STEP_PX)
+        rays_m, below_m = coarse_m.reshape(-1, 2), pose.state[:2]
+        met_m = terrain.draped_m(pose, below_m + rays_m) - below_m
+        shares = np.hypot(*met_m.T) / np.maximum(np.hypot(*rays_m.T), 1e-6)
+        offsets_m *= cv2.resize(shares.reshape(coarse_m.shape[:2]), shape[::-1]).ravel()
     (west_m, east_m), (south_m, north_m) = (
         (float(axis[is_ground].min()), float(axis[is_ground].max())) for axis in offsets_m
     )

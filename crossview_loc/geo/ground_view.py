@@ -11,6 +11,7 @@ from crossview_loc.errors import NoFixError
 from crossview_loc.geo.camera import Camera, Image, shrink
 from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.pose import Pose, project
+from crossview_loc.geo.terrain import Terrain
 
 # Near the horizon, relief and tilt errors displace the ground by more than matching bears. A view
 # stops 32 degrees below it, or up to 20 where it would otherwise span too few pixels.
@@ -20,6 +21,7 @@ _RIM_ANGLES_RAD = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _RIM = np.column_stack([np.cos(_RIM_ANGLES_RAD), np.sin(_RIM_ANGLES_RAD)])
 _MAX_SIDE_PX = 768
 _SHARE_PX = 96
+_DRAPE_STEP_PX = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,17 +76,29 @@ def new_share(outline_m: NDArray[np.float64], seen_m: Iterable[NDArray[np.float6
     return float(new.sum() / own.sum())
 
 
-def ground_view(image: Image, camera: Camera, pose: Pose, grid: Grid, align_px: int) -> GroundView:
-    """Draw a pinhole image on a window of `grid` whose corner is a multiple of `align_px`."""
-    outline_m = footprint_m(camera, pose, grid.pixel_m)
-    outline_px = project(grid.pixel_from_ground, outline_m)
+def ground_view(
+    image: Image,
+    camera: Camera,
+    pose: Pose,
+    grid: Grid,
+    align_px: int,
+    terrain: Terrain | None = None,
+    zoom: float = 1,
+) -> GroundView:
+    """Draw a pinhole image on a window of `grid` whose corner is a multiple of `align_px`.
+
+    It shows the ground that it would on a grid `zoom` times coarser.
+    """
+    outline_m = footprint_m(camera, pose, zoom * grid.pixel_m)
+    draped_m = terrain.draped_m(pose, outline_m) if terrain else outline_m
+    outline_px = project(grid.pixel_from_ground, draped_m)
     low_px, high_px = outline_px.min(axis=0), outline_px.max(axis=0)
     excess_px = np.maximum(high_px - low_px - _MAX_SIDE_PX, 0) / 2
     corner_px = np.round((low_px + excess_px) / align_px).astype(int) * align_px
     width_px, height_px = np.maximum(np.ceil(high_px - excess_px - corner_px), 1).astype(int)
     column, row = corner_px.tolist()
     window = grid.window(column, row)
-    view, seen = _draw(image, camera, pose, outline_m, window, (width_px, height_px))
+    view, seen = _draw(image, camera, pose, outline_m, window, (width_px, height_px), terrain)
     return GroundView(view, seen, window, (column, row))
 
 
@@ -119,11 +133,14 @@ def _draw(
     outline_m: NDArray[np.float64],
     window: Grid,
     size_px: tuple[int, int],
+    terrain: Terrain | None = None,
 ) -> tuple[Image, NDArray[np.bool_]]:
     # Average first, or the warp would alias.
     image_area_px = area_m2(project(pose.image_from_ground(camera), outline_m))
     view_area_px = area_m2(project(window.pixel_from_ground, outline_m))
     image, camera = shrink(image, camera, np.sqrt(image_area_px / view_area_px) / 1.3)
+    if terrain:
+        return _drape(image, camera, pose, outline_m, window, size_px, terrain)
     view = cv2.warpPerspective(
         image,
         pose.image_from_ground(camera) @ window.ground_from_pixel,
@@ -132,6 +149,35 @@ def _draw(
         borderMode=cv2.BORDER_REPLICATE,
     )
     return np.asarray(view, np.uint8), mask_of(outline_m, window, size_px)
+
+
+def _drape(
+    image: Image,
+    camera: Camera,
+    pose: Pose,
+    outline_m: NDArray[np.float64],
+    window: Grid,
+    size_px: tuple[int, int],
+    terrain: Terrain,
+) -> tuple[Image, NDArray[np.bool_]]:
+    """Ground that a hill hides is drawn all the same, and then matches nothing."""
+    coarse_px = [-(-side // _DRAPE_STEP_PX) for side in size_px]
+    middle_px = (_DRAPE_STEP_PX - 1) / 2
+    coarse = window.window(middle_px, middle_px).every(_DRAPE_STEP_PX)
+    points_m = project(coarse.ground_from_pixel, np.indices(coarse_px, np.float64).T.reshape(-1, 2))
+    flat_m = terrain.flattened_m(pose, points_m)
+
+    def sampled(picture: Image, pixel_from_ground: NDArray[np.float64], border: int) -> Image:
+        places = project(pixel_from_ground, flat_m).reshape(*coarse_px[::-1], 2).astype(np.float32)
+        fine = cv2.resize(places, None, fx=_DRAPE_STEP_PX, fy=_DRAPE_STEP_PX)
+        fine = fine[: size_px[1], : size_px[0]].clip(-1e4, 1e4)
+        return np.asarray(cv2.remap(picture, fine, None, cv2.INTER_LINEAR, borderMode=border))
+
+    low_m, high_m = outline_m.min(axis=0), outline_m.max(axis=0)
+    plane = square_about((low_m + high_m) / 2, (high_m - low_m).max() / _SHARE_PX, _SHARE_PX)
+    mask = mask_of(outline_m, plane, (_SHARE_PX, _SHARE_PX)) * np.uint8(255)
+    view = sampled(image, pose.image_from_ground(camera), cv2.BORDER_REPLICATE)
+    return view, sampled(mask, plane.pixel_from_ground, cv2.BORDER_CONSTANT) > 200
 
 
 def _clip(polygon: NDArray[np.float64], line: NDArray[np.float64]) -> NDArray[np.float64]:

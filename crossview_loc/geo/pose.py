@@ -44,10 +44,19 @@ def image_from_ground(states: NDArray[np.float64], camera: Camera) -> NDArray[np
 
 
 def ground_seen(
-    states: NDArray[np.float64], camera: Camera, image_px: NDArray[np.float64]
+    states: NDArray[np.float64],
+    camera: Camera,
+    image_px: NDArray[np.float64],
+    rise_m: NDArray[np.float64] | None = None,
 ) -> NDArray[np.float64]:
-    """The ground, (n, 2) east and north, at pixels of one pose's image or of each of a stack's."""
-    return project(np.linalg.inv(image_from_ground(states, camera)), image_px)
+    """The ground, (n, 2) east and north, at pixels of one pose's image or of each of a stack's.
+
+    `rise_m` is how far each point stands above the plane.
+    """
+    flat_m = project(np.linalg.inv(image_from_ground(states, camera)), image_px)
+    if rise_m is None:
+        return flat_m
+    return flat_m + (states[..., None, :2] - flat_m) * rise_m[:, None] / states[..., None, 2:3]
 
 
 def project(homography: NDArray[np.float64], points: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,34 +1,33 @@
-"""Turning a raster into a map pack, one tile at a time."""
+"""Turning a raster into a map pack, a tile at a time on every core."""
 
+import io
 import math
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
 from crossview_loc.config import available_cores
 from crossview_loc.errors import CrossviewError
-from crossview_loc.files import atomic_write
-from crossview_loc.geo.camera import Image
 from crossview_loc.geo.grid import Grid
-from crossview_loc.maps import pack
+from crossview_loc.maps import cells, pack, pictures, places
+from crossview_loc.maps.dem import read_terrain
 from crossview_loc.maps.encoders import encoder_graph
-from crossview_loc.maps.pack import TILE_PX, Level, Manifest, MapPack, Tiles
+from crossview_loc.maps.pack import LEVEL_STEP, Level, Manifest, MapPack
 from crossview_loc.maps.raster import Raster, open_raster
+from crossview_loc.maps.staging import staged
 from crossview_loc.runtime import resnet
-from crossview_loc.runtime.descriptor import CELL_PX, Cells, describe, whitening
-from crossview_loc.runtime.network import Network
+from crossview_loc.runtime.models import sha256
 
 DEFAULT_HEIGHTS_AGL_M = (40.0, 500.0)
 MAX_LEVEL_PX = 10**10
-_LEVEL_STEP = 1.6
-_HALO_PX = 80  # Covers the network's reach and the local mean, so that tiles show no seams.
-_SAMPLE_PX = 256
-_SAMPLES_PER_LEVEL = 16
+# A level of fewer places is quicker to correlate whole.
+SHORTLISTED_PLACES = 50_000
+
+type _Job = tuple[Level, int, int]
 
 
 def build_pack(
@@ -38,12 +37,14 @@ def build_pack(
     model: str | Path | None = None,
     progress: bool = False,
     method: str = "dense",
+    dem: str | Path | None = None,
 ) -> MapPack:
     """Pack the raster `source` for flight between two heights, and open the result.
 
-    `model` is the `method`'s. A pack for another method serves `dense` too.
+    `model` is the `method`'s. A pack for another method serves `dense` too. `dem` is a raster of
+    elevations. After a kill, the same call goes on from the tiles that were finished.
     """
-    source, output = Path(source), Path(output)
+    source, output, cores = Path(source), Path(output), available_cores()
     heights_agl_m = heights_agl_m or DEFAULT_HEIGHTS_AGL_M
     if output.suffix.lower() != pack.SUFFIX or output.is_dir():
         raise CrossviewError(
@@ -51,46 +52,40 @@ def build_pack(
         )
     with open_raster(source) as raster:
         levels = _plan_levels(raster, *heights_agl_m)
+        terrain = None if dem is None else read_terrain(Path(dem), raster)
         encoder = None if method == "dense" else encoder_graph(model, method)[0]
         dense_model = None if encoder else model
         weights = resnet.load_weights(dense_model)
-        raw_network = Network(resnet.descriptor_graph(weights), available_cores())
-        jobs = [(level, *place) for level in levels for place in level.tiles()]
-        with (
-            atomic_write(output) as file,
-            zipfile.ZipFile(file, "w") as archive,
-            tqdm(total=2 * len(jobs), desc="Packing", unit="tile", disable=not progress) as bar,
-        ):
-            tiles, area_m2 = Tiles(archive, output), 0.0
-            for level, column, row in jobs:
-                if level.index == 0:
-                    window = level.grid.window(column * TILE_PX, row * TILE_PX)
-                    image, valid = raster.read(window, *level.tile_size_px(column, row))
-                    area_m2 += valid.sum() * level.grid.pixel_m**2
-                else:
-                    image, valid = _reduce(tiles, levels[level.index - 1], level, column, row)
-                _write_picture(archive, level, column, row, image, valid)
-                bar.update()
+        resnet.descriptor_graph(weights)  # Wrong weights are refused before any long work.
+        files = [
+            (file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in raster.files
+        ]
+        weights_sha256 = sha256(resnet.resnet_path(dense_model))
+        key = repr((pack.FORMAT_VERSION, files, levels, weights_sha256, method, terrain is None))
+        with staged(output, key, kept_pictures=9 + 3 * cores) as staging:
+            run = partial(_run, cores, progress)
+            for level in levels:
+                write = partial(pictures.write_picture, staging, raster, levels)
+                run(f"Drawing level {level.index}", write, _jobs([level]))
+            network = cells.fitted_network(staging, levels, weights, source, cores)
+            run("Describing", partial(cells.write_cells, staging, network), _jobs(levels))
+            area_m2 = pictures.covered_m2(staging, levels[0])
+            large = [one for one in levels if places.count(one, area_m2) > SHORTLISTED_PLACES]
+            # Neither is imported for a small `dense` pack, which needs no FAISS.
+            if large:
+                from crossview_loc.maps import shortlist
 
-            samples = list(_sample_cells(tiles, levels, raw_network))
-            if sum(map(len, samples)) < 256:
-                raise CrossviewError(
-                    f"{source} is all nodata, blank or too small: give imagery of the flight's area"
-                )
-            graph = resnet.descriptor_graph(weights, whitening(np.concatenate(samples)))
-            archive.writestr(pack.NETWORK, graph)
-            network = Network(graph, available_cores())
-            for level, column, row in jobs:
-                if tiles.has(level.member("image.jpg", column, row)):
-                    cells = _describe_tile(tiles, network, level, column, row)
-                    archive.writestr(level.member("dense.i8", column, row), cells.tobytes())
-                bar.update()
-
+                empty = shortlist.empty_index(staging, large[0])
+                shards = [(one, *corner) for one in large for corner in shortlist.shards(one)]
+                run("Shortlisting", partial(shortlist.write_shard, staging, empty), shards)
             index_card = None
             if encoder:
-                from crossview_loc.maps.tile_index import write_index  # `dense` needs no FAISS.
+                from crossview_loc.maps.tile_index import write_index
 
-                index_card = write_index(archive, tiles, levels, encoder, progress)
+                index_card = write_index(staging, levels, encoder, progress)
+            if terrain:
+                np.save(buffer := io.BytesIO(), terrain.elevations_m)
+                staging.write(pack.ELEVATIONS, buffer.getvalue())
             manifest = Manifest(
                 format_version=pack.FORMAT_VERSION,
                 source=source.name,
@@ -101,9 +96,32 @@ def build_pack(
                 area_m2=area_m2,
                 levels=levels,
                 tile_index=index_card,
+                terrain=terrain.grid if terrain else None,
+                shortlisted_levels=len(large),
             )
-            archive.writestr(pack.MANIFEST, manifest.model_dump_json(indent=1, exclude_none=True))
+            text = manifest.model_dump_json(indent=1, exclude_none=True)
+            staging.write(pack.MANIFEST, text.encode())
     return MapPack(output)
+
+
+def _jobs(levels: Iterable[Level]) -> list[_Job]:
+    return [(level, *corner) for level in levels for corner in level.tiles()]
+
+
+def _run(
+    cores: int,
+    progress: bool,
+    title: str,
+    work: Callable[[Level, int, int], None],
+    jobs: list[_Job],
+) -> None:
+    pool = ThreadPoolExecutor(cores)
+    try:
+        done = pool.map(lambda job: work(*job), jobs)
+        for _ in tqdm(done, title, len(jobs), leave=False, unit="tile", disable=not progress):
+            pass
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _plan_levels(raster: Raster, low_m: float, high_m: float) -> list[Level]:
@@ -126,7 +144,7 @@ def _plan_levels(raster: Raster, low_m: float, high_m: float) -> list[Level]:
             "crop it, or raise the lower of --heights"
         )
     # An oblique view covers several times more, which the last level serves.
-    count = 1 + max(0, math.ceil(math.log(1.3 * high_m / view_side_px / pixel_m, _LEVEL_STEP)))
+    count = 1 + max(0, math.ceil(math.log(1.3 * high_m / view_side_px / pixel_m, LEVEL_STEP)))
     return [
         Level(
             index,
@@ -134,91 +152,5 @@ def _plan_levels(raster: Raster, low_m: float, high_m: float) -> list[Level]:
             math.ceil(width_m / size_m),
             math.ceil(height_m / size_m),
         )
-        for index, size_m in enumerate(pixel_m * _LEVEL_STEP**power for power in range(count))
+        for index, size_m in enumerate(pixel_m * LEVEL_STEP**power for power in range(count))
     ]
-
-
-def _reduce(
-    tiles: Tiles, finer: Level, level: Level, column: int, row: int
-) -> tuple[Image, NDArray[np.bool_]]:
-    """One tile, resampled from the level below, so that the source is read only once."""
-    size_px = level.tile_size_px(column, row)
-    window = level.grid.window(column * TILE_PX, row * TILE_PX)
-    finer_from_tile = (finer.grid.pixel_from_ground @ window.ground_from_pixel)[:2]
-    corner_px = finer_from_tile[:, 2].astype(int) - 4
-    finer_from_tile[:, 2] -= corner_px
-    width_px, height_px = (int(side * _LEVEL_STEP) + 9 for side in size_px)
-    image, valid = tiles.picture(finer, int(corner_px[0]), int(corner_px[1]), width_px, height_px)
-    # OpenCV's warps do not average.
-    smooth = cv2.GaussianBlur(_fill_gaps(image, valid), (3, 3), 0.5)
-    reduced, mask = (
-        np.asarray(
-            cv2.warpAffine(layer, finer_from_tile, size_px, flags=way | cv2.WARP_INVERSE_MAP)
-        )
-        for layer, way in ((smooth, cv2.INTER_CUBIC), (valid.view(np.uint8), cv2.INTER_NEAREST))
-    )
-    return reduced.astype(np.uint8), mask > 0
-
-
-def _write_picture(
-    archive: zipfile.ZipFile,
-    level: Level,
-    column: int,
-    row: int,
-    image: Image,
-    valid: NDArray[np.bool_],
-) -> None:
-    if not valid.any():
-        return
-    bgr = cv2.cvtColor(_fill_gaps(image, valid), cv2.COLOR_RGB2BGR)
-    jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 92])[1]
-    archive.writestr(level.member("image.jpg", column, row), jpeg.tobytes())
-    if not valid.all():
-        png = cv2.imencode(".png", valid * np.uint8(255))[1]
-        archive.writestr(level.member("mask.png", column, row), png.tobytes())
-
-
-def _fill_gaps(image: Image, valid: NDArray[np.bool_]) -> Image:
-    """Spread nearby colour over nodata, whose hard edge would look like a landmark."""
-    if valid.all() or not valid.any():
-        return image
-    weighted = cv2.merge([*cv2.split(image), np.full_like(valid, 255, np.uint8)])
-    weighted = cv2.bitwise_and(weighted, weighted, mask=valid.view(np.uint8))
-    size_px = valid.shape[::-1]
-    small_size_px = [-(-side // 8) for side in size_px]
-    small = cv2.resize(weighted, small_size_px, interpolation=cv2.INTER_AREA).astype(np.float32)
-    spread = cv2.GaussianBlur(small, (0, 0), 1.5) + 1e-3 * small.mean(axis=(0, 1))
-    colour = np.clip(255 * spread[..., :3] / (spread[..., 3:] + 1e-9), 0, 255).astype(np.uint8)
-    filled = cv2.copyTo(image, valid.view(np.uint8), cv2.resize(colour, size_px))
-    return np.asarray(filled, np.uint8)
-
-
-def _sample_cells(tiles: Tiles, levels: list[Level], network: Network) -> Iterator[Cells]:
-    """Raw cells from textured patches all over the map, at every level."""
-    random = np.random.default_rng(0)
-    for level in levels:
-        places = [
-            (column * TILE_PX + across, row * TILE_PX + down)
-            for column, row in level.tiles()
-            if tiles.has(level.member("image.jpg", column, row))
-            for across in range(0, level.tile_size_px(column, row)[0], _SAMPLE_PX)
-            for down in range(0, level.tile_size_px(column, row)[1], _SAMPLE_PX)
-        ]
-        taken = 0
-        for index in random.permutation(len(places)):
-            image, valid = tiles.picture(level, *places[index], _SAMPLE_PX, _SAMPLE_PX)
-            if valid.any() and image[valid].std(axis=0).max() > 1:
-                yield network(_fill_gaps(image, valid)[None])[0][valid[::CELL_PX, ::CELL_PX]][::2]
-                if (taken := taken + 1) == _SAMPLES_PER_LEVEL:
-                    break
-
-
-def _describe_tile(
-    tiles: Tiles, network: Network, level: Level, column: int, row: int
-) -> NDArray[np.int8]:
-    width_px, height_px = (side + 2 * _HALO_PX for side in level.tile_size_px(column, row))
-    corner_px = column * TILE_PX - _HALO_PX, row * TILE_PX - _HALO_PX
-    image, valid = tiles.picture(level, *corner_px, width_px, height_px)
-    inner = slice(_HALO_PX // CELL_PX, -_HALO_PX // CELL_PX)
-    cells = describe(network, _fill_gaps(image, valid), valid)[inner, inner]
-    return np.clip(np.rint(cells * pack.CELL_SCALE), -127, 127).astype(np.int8)

@@ -1,8 +1,10 @@
 """The map pack: imagery, descriptors and their network in one file. See docs/pack-format.md."""
 
 import functools
+import io
 import mmap
 import zipfile
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +21,7 @@ from crossview_loc.geo.geodesy import LocalFrame
 from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.ground_view import area_m2, footprint_m
 from crossview_loc.geo.pose import Pose
+from crossview_loc.geo.terrain import Terrain
 from crossview_loc.runtime.descriptor import CELL_PX, CHANNELS, Cells
 from crossview_loc.runtime.encoder import EncoderCard
 from crossview_loc.runtime.network import Network
@@ -27,6 +30,8 @@ FORMAT_VERSION = 1
 SUFFIX = ".cvmap"
 MANIFEST = "manifest.json"
 NETWORK = "dense/network.onnx"
+ELEVATIONS = "terrain/elevations.npy"
+LEVEL_STEP = 1.6
 TILE_PX = 1024
 TILE_CELLS = TILE_PX // CELL_PX
 CELL_SCALE = 200  # A stored byte is a descriptor's component times this.
@@ -80,24 +85,37 @@ class Manifest(_Version):
     area_m2: float
     levels: list[Level] = Field(min_length=1)
     tile_index: IndexCard | None = None
+    terrain: Grid | None = None
+    shortlisted_levels: int = 0
 
 
-class Tiles:
-    """Windows onto the tiles of an archive, which may still be open for writing."""
+class Tiles(ABC):
+    """Windows onto the tiles of a pack, finished or not."""
 
-    def __init__(self, archive: zipfile.ZipFile, path: Path, kept_pictures: int = 6) -> None:
+    def __init__(self, path: Path, kept_pictures: int) -> None:
         self.path = path
-        self._archive = archive
         self._pixels = functools.lru_cache(kept_pictures)(self._read_pixels)
 
-    def has(self, member: str) -> bool:
-        return member in self._archive.NameToInfo
+    @abstractmethod
+    def has(self, member: str) -> bool: ...
 
-    def read(self, member: str) -> bytes:
-        try:
-            return self._archive.read(member)
-        except (zipfile.BadZipFile, KeyError, EOFError, ValueError) as error:
-            raise _damaged(self.path) from error
+    @abstractmethod
+    def read(self, member: str) -> bytes: ...
+
+    @abstractmethod
+    def _stored(self, member: str) -> NDArray[np.int8]: ...
+
+    def cells(self, level: Level, column: int, row: int, width: int, height: int) -> Cells:
+        """Descriptors of any window, counted in cells. They are zero where there is no data."""
+
+        def tile(*place: int) -> NDArray[np.int8] | None:
+            if not self.has(member := level.member("dense.i8", *place)):
+                return None
+            columns = -(-level.tile_size_px(*place)[0] // CELL_PX)
+            return self._stored(member).reshape(-1, columns, CHANNELS)
+
+        stored = np.zeros((height, width, CHANNELS), np.int8)
+        return _mosaic(stored, column, row, TILE_CELLS, tile) * np.float32(1 / CELL_SCALE)
 
     def picture(
         self, level: Level, column: int, row: int, width: int, height: int
@@ -105,6 +123,19 @@ class Tiles:
         """RGB pixels of any window, and where the map has data."""
         pixels = self.rgba(level, column, row, width, height)
         return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), np.uint8), pixels[..., 3] > 0
+
+    def resampled(
+        self, level: Level, grid: Grid, width: int, height: int
+    ) -> tuple[Image, NDArray[np.bool_]]:
+        """The same on another grid, whose pixels are no larger than the level's."""
+        level_from_grid = (level.grid.pixel_from_ground @ grid.ground_from_pixel)[:2]
+        corner_px = level_from_grid[:, 2].astype(int) - 3
+        level_from_grid[:, 2] -= corner_px
+        size_px = (int(side * level_from_grid[0, 0]) + 8 for side in (width, height))
+        rgba = self.rgba(level, *corner_px.tolist(), *size_px)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        pixels = np.asarray(cv2.warpAffine(rgba, level_from_grid, (width, height), flags=flags))
+        return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), np.uint8), pixels[..., 3] == 255
 
     def rgba(self, level: Level, column: int, row: int, width: int, height: int) -> Image:
         """The same as one array, whose alpha is zero where the map has no data."""
@@ -116,13 +147,13 @@ class Tiles:
         return _mosaic(np.zeros((height, width, 4), np.uint8), column, row, TILE_PX, tile)
 
     def _read_pixels(self, level: Level, column: int, row: int) -> Image:
-        bgr = self._decode(level.member("image.jpg", column, row), cv2.IMREAD_COLOR)
+        bgr = self.decode(level.member("image.jpg", column, row), cv2.IMREAD_COLOR)
         pixels = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGBA), np.uint8)
         if self.has(member := level.member("mask.png", column, row)):
-            pixels[..., 3] = self._decode(member, cv2.IMREAD_GRAYSCALE)
+            pixels[..., 3] = self.decode(member, cv2.IMREAD_GRAYSCALE)
         return pixels
 
-    def _decode(self, member: str, flags: int) -> Image:
+    def decode(self, member: str, flags: int) -> Image:
         return np.asarray(cv2.imdecode(np.frombuffer(self.read(member), np.uint8), flags))
 
 
@@ -133,8 +164,9 @@ class MapPack(Tiles):
         path = Path(path)
         if not path.is_file():
             raise CrossviewError(f"there is no map pack at {path}: make one with `crossview map`")
+        super().__init__(path, kept_pictures)
         try:
-            super().__init__(zipfile.ZipFile(path), path, kept_pictures)
+            self._archive = zipfile.ZipFile(path)
             file = cast("IO[bytes]", self._archive.fp)
             self._memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             text = self.read(MANIFEST)
@@ -149,6 +181,21 @@ class MapPack(Tiles):
         self.frame = LocalFrame(self.manifest.origin_lat_deg, self.manifest.origin_lon_deg)
         self._mapped: dict[str, NDArray[np.int8]] = {}
         self._networks: dict[int, Network] = {}
+
+    def has(self, member: str) -> bool:
+        return member in self._archive.NameToInfo
+
+    def read(self, member: str) -> bytes:
+        try:
+            return self._archive.read(member)
+        except (zipfile.BadZipFile, KeyError, EOFError, ValueError) as error:
+            raise _damaged(self.path) from error
+
+    @functools.cached_property
+    def terrain(self) -> Terrain | None:
+        if self.manifest.terrain is None:
+            return None
+        return Terrain(self.manifest.terrain, np.load(io.BytesIO(self.read(ELEVATIONS))))
 
     def network(self, threads: int) -> Network:
         """The network that described the map. Stages in one process share it."""
@@ -174,19 +221,7 @@ class MapPack(Tiles):
             key=lambda level: abs(np.log(view_area_m2 / level.grid.pixel_m**2 / VIEW_AREA_PX)),
         )
 
-    def cells(self, level: Level, column: int, row: int, width: int, height: int) -> Cells:
-        """Descriptors of any window, counted in cells. They are zero where there is no data."""
-
-        def tile(*place: int) -> NDArray[np.int8] | None:
-            if not self.has(member := level.member("dense.i8", *place)):
-                return None
-            columns = -(-level.tile_size_px(*place)[0] // CELL_PX)
-            return self._map(member).reshape(-1, columns, CHANNELS)
-
-        stored = np.zeros((height, width, CHANNELS), np.int8)
-        return _mosaic(stored, column, row, TILE_CELLS, tile) * np.float32(1 / CELL_SCALE)
-
-    def _map(self, member: str) -> NDArray[np.int8]:
+    def _stored(self, member: str) -> NDArray[np.int8]:
         if member not in self._mapped:
             size = len(self.read(member))  # Checks the CRC, once.
             header = self._archive.getinfo(member).header_offset

@@ -1,11 +1,13 @@
 """A georeferenced raster, read as 8-bit RGB on any window of a local grid."""
 
+import copy
 import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -26,6 +28,8 @@ from crossview_loc.geo.grid import Grid
 # One flat frame keeps its scale to 0.1% this far out.
 MAX_SIDE_KM = 500
 _MAX_SOURCE_SIDE_PX = 4096
+# GDAL's default cache would grow with the source, up to 5% of the machine's memory.
+_CACHE_BYTES = 64 << 20
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
@@ -52,8 +56,7 @@ def placed(image: Path, bounds_deg: tuple[float, float, float, float]) -> Iterat
 @contextmanager
 def _gdal(path: Path) -> Iterator[None]:
     try:
-        # GDAL's default cache would grow with the source, up to 5% of the machine's memory.
-        with rasterio.Env(GDAL_CACHEMAX=64 << 20), warnings.catch_warnings():
+        with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
             yield
     except RasterioError as error:
@@ -70,7 +73,7 @@ class Raster:
             )
         self.path = path
         self.files = [Path(name) for name in dataset.files]
-        self._dataset = dataset
+        self.dataset = dataset
         self._place()
         self._crs = dataset.crs
         if dataset.crs.is_geographic and max(map(abs, dataset.bounds)) > 180:
@@ -94,6 +97,14 @@ class Raster:
         is_display = self._palette is not None or dataset.dtypes[0] == "uint8"
         self._black_white = None if is_display else self._value_range()
 
+    @contextmanager
+    def reopened(self) -> Iterator["Raster"]:
+        """For another thread, since GDAL's handles cannot be shared."""
+        with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), rasterio.open(self.path) as dataset:
+            other = copy.copy(self)
+            other.dataset = dataset
+            yield other
+
     def read(self, grid: Grid, width_px: int, height_px: int) -> tuple[Image, NDArray[np.bool_]]:
         """The picture from `grid`'s first pixel on, and where it has data."""
         image = np.empty((height_px, width_px, 3), np.uint8)
@@ -103,15 +114,19 @@ class Raster:
         for row, column in product(range(0, height_px, side_px), range(0, width_px, side_px)):
             piece = np.s_[row : row + side_px, column : column + side_px]
             rows, columns = valid[piece].shape
-            image[piece], valid[piece] = self._warp(grid.window(column, row), columns, rows)
+            image[piece], valid[piece] = self._picture(grid.window(column, row), columns, rows)
         return image, valid
 
-    def _warp(self, grid: Grid, width_px: int, height_px: int) -> tuple[Image, NDArray[np.bool_]]:
+    def warp(
+        self, frame: LocalFrame, grid: Grid, width_px: int, height_px: int, dtype: str | None = None
+    ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """The values (height, width, bands) as they are stored, and where there are some."""
         corner = grid.window(-0.5, -0.5)
         with WarpedVRT(
-            self._dataset,
+            self.dataset,
             src_crs=self._crs,
-            crs=self.frame.crs,
+            crs=frame.crs,
+            dtype=dtype,
             transform=Affine(*corner.ground_from_pixel[:2].flat),
             width=width_px,
             height=height_px,
@@ -121,7 +136,12 @@ class Raster:
         ) as warped:
             *bands, alpha = warped.read([*self._bands, self._alpha_band or warped.count])
         values = np.dstack(bands)
-        valid = (alpha > 0) & np.isfinite(values).all(axis=2)
+        return values, (alpha > 0) & np.isfinite(values).all(axis=2)
+
+    def _picture(
+        self, grid: Grid, width_px: int, height_px: int
+    ) -> tuple[Image, NDArray[np.bool_]]:
+        values, valid = self.warp(self.frame, grid, width_px, height_px)
         if self._palette is not None:
             values = self._palette.take(values[..., 0], axis=0, mode="clip")
         elif self._black_white is not None:
@@ -130,7 +150,7 @@ class Raster:
 
     def _place(self) -> None:
         """Set the local frame, the bounds in it and the size of a pixel on the ground."""
-        dataset = self._dataset
+        dataset = self.dataset
         shares = np.linspace(0, 1, 21)
         columns, rows = np.meshgrid(shares * dataset.width, shares * dataset.height)
         x, y = dataset.transform @ (columns, rows)
@@ -162,8 +182,8 @@ class Raster:
 
     def _value_range(self) -> tuple[float, float]:
         """Black and white for deep rasters, which seldom fill their type's range."""
-        shape = min(self._dataset.height, 512), min(self._dataset.width, 512)
-        sample = self._dataset.read(self._bands, out_shape=shape, masked=True).compressed()
+        shape = min(self.dataset.height, 512), min(self.dataset.width, 512)
+        sample = self.dataset.read(self._bands, out_shape=shape, masked=True).compressed()
         sample = sample[np.isfinite(sample)]
         black, white = np.percentile(sample, (0.5, 99.5)) if sample.size else (0, 1)
         return float(black), float(white)

@@ -2,7 +2,6 @@
 
 import math
 import tempfile
-import zipfile
 from collections.abc import Sequence
 from itertools import batched
 from pathlib import Path
@@ -13,7 +12,8 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from crossview_loc.config import available_cores
-from crossview_loc.maps.pack import IndexCard, Level, MapPack, Tiles
+from crossview_loc.maps.pack import IndexCard, Level, MapPack
+from crossview_loc.maps.staging import Staging
 from crossview_loc.maps.tiling import STRIDE_PX, Tiling
 from crossview_loc.records import Window
 from crossview_loc.runtime.encoder import Descriptors, Encoder, mean_grey, prepare
@@ -28,11 +28,9 @@ _PROBED_SHARE = 0.4
 _SHORTLIST_FACTOR = 20
 
 
-def write_index(
-    archive: zipfile.ZipFile, tiles: Tiles, levels: Sequence[Level], graph: Path, progress: bool
-) -> IndexCard:
+def write_index(tiles: Staging, levels: Sequence[Level], graph: Path, progress: bool) -> IndexCard:
     encoder = Encoder(graph, available_cores())
-    archive.writestr(_ENCODER, graph.read_bytes())
+    tiles.write(_ENCODER, graph.read_bytes())
     tilings = [tiling for level in levels if len(tiling := Tiling.of(tiles, level, STRIDE_PX))]
     count, grey = sum(map(len, tilings)), 0.0
     with tqdm(total=count, desc="Indexing", unit="tile", disable=not progress) as bar:
@@ -48,8 +46,8 @@ def write_index(
                 file.flush()
                 index = make_index(np.memmap(file, np.float32, "r").reshape(len(tiling), -1))
             centres, vectors = _members(tiling.level)
-            archive.writestr(centres, tiling.centres_px.astype("<i4").tobytes())
-            archive.writestr(vectors, faiss.serialize_index(index).data)
+            tiles.write(centres, tiling.centres_px.astype("<i4").tobytes())
+            tiles.write(vectors, faiss.serialize_index(index).tobytes())
     return IndexCard(encoder=encoder.card, brightness=grey / max(count, 1))
 
 
@@ -121,8 +119,7 @@ class TileIndex:
         threads = faiss.omp_get_max_threads()
         faiss.omp_set_num_threads(1)
         if window:
-            apart_m = np.hypot(*(tiling.centres_m() - (window.east_m, window.north_m)).T)
-            inside = np.flatnonzero(apart_m < window.radius_m)
+            inside = np.flatnonzero(window.holds(tiling.centres_m()))
         if window is None or len(inside) > MAX_EXACT_TILES:
             found = index.search(queries, count)
         else:

@@ -62,12 +62,17 @@ class Belief:
             height_agl_m=rest.height_agl_m * math.exp(log_scale),
         )
 
+    def scale_of(self, motion: Motion) -> float:
+        """True metres for each of the motion's."""
+        return 1.0 if motion.is_metric else math.exp(self.mean[3])
+
     def moved(self, motion: Motion, slope_sigma_deg: float) -> Self:
-        scale = 1.0 if motion.is_metric else math.exp(self.mean[3])
+        scale = self.scale_of(motion)
         step_m = scale * clockwise(math.degrees(self.mean[2])) @ (motion.right_m, motion.ahead_m)
-        length_m, height_m = math.hypot(*step_m), motion.height_agl_m
+        length_m, height_m = math.hypot(*step_m), motion.height_agl_m * math.exp(self.mean[3])
+        variance_m2 = motion.variance_m2 * scale**2
         position_m2 = (
-            motion.variance_m2
+            variance_m2
             + (_DRIFT_HEIGHTS * height_m) ** 2 * motion.change
             + _CREEP_M2_PER_S * min(motion.seconds, 1)
         )
@@ -75,7 +80,7 @@ class Belief:
         # Seen obliquely, ground that slopes sideways passes for a turn.
         heading_rad2 = (
             _DRIFT_RAD**2 * motion.change
-            + motion.variance_m2 / height_m**2 / 4
+            + variance_m2 / height_m**2 / 4
             + scale_2 * math.cos(math.radians(motion.pitch_deg)) ** 2
         )
         jacobian = np.eye(4)

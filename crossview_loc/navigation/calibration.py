@@ -38,7 +38,8 @@ class Calibration:
         self._last = solved
         angles_deg = zip(solved.state[3:6], astuple(recorded.attitude), strict=True)
         errors = [0.0 if known is None else angle - known for angle, known in angles_deg]
-        self._errors.append([*errors, math.log(solved.height_agl_m / recorded.height_agl_m)])
+        log_scale = math.log(solved.height_agl_m / recorded.height_agl_m)
+        self._errors.append([*errors, 0.0 if math.isnan(log_scale) else log_scale])
         if len(self._errors) >= _MIN_FIXES:
             samples = np.array(self._errors)
             samples[:, 0] = np.unwrap(samples[:, 0], period=360)

@@ -24,6 +24,7 @@ _SEARCH_PERIOD_S = 2.0
 # A look finds ground this far from where it was expected.
 _LOOK_HEIGHTS = 0.05
 _VIEW_HEIGHTS = 2.0
+_HIGH_M = 250.0
 _STAMP_SLACK_S = 1e-3
 _NO_MATCH_YET = "no match with the map yet"
 _HELD = "a fix contradicts the track, and is held until it is confirmed"
@@ -48,7 +49,7 @@ class Navigator:
 
     def __init__(self, frame: LocalFrame, config: Config) -> None:
         self._config = config
-        self._intake = Intake()
+        self._intake = Intake(config.height_datum)
         self.reporter = Reporter(frame, config)
         self.reckoning = Reckoning(config)
         self.moment = Moment("", None, _NO_MATCH_YET)
@@ -101,7 +102,7 @@ class Navigator:
         frame, sightings = asked.frame, []
         for registration in verdict.registrations:
             with suppress(NoFixError):
-                sightings.append(Sighting.of(registration, frame.camera, frame.height_agl_m))
+                sightings.append(Sighting.of(registration, frame.camera, asked.rest.height_agl_m))
         self._places, taken = asked.places.weighed(sightings, asked.is_searched)
         self._is_firm = taken is not None and taken.registration.is_enough
         best = gate.passed(verdict.registrations)
@@ -151,7 +152,7 @@ class Navigator:
         if places.track and not places.held:
             sigma_m = math.sqrt(np.trace(places.track.covariance[:2, :2]))
             is_due = not self._is_firm and clock_s - self._searched_s >= _SEARCH_PERIOD_S
-            if not is_due and sigma_m < _LOOK_HEIGHTS * frame.height_agl_m + 3:
+            if not is_due and sigma_m < _LOOK_HEIGHTS * expected[0].height_agl_m + 3:
                 return Query(frame, expected, searches=False)
         self._searched_s = clock_s
         # Every other search is of the whole map, in case the hint or the old track is wrong.
@@ -159,5 +160,6 @@ class Navigator:
         window = None if self._was_narrow else window
         self._was_narrow = window is not None
         if window:
-            window = replace(window, radius_m=window.radius_m + _VIEW_HEIGHTS * frame.height_agl_m)
+            height_agl_m = _HIGH_M if math.isnan(frame.height_agl_m) else frame.height_agl_m
+            window = replace(window, radius_m=window.radius_m + _VIEW_HEIGHTS * height_agl_m)
         return Query(frame, expected, True, window)

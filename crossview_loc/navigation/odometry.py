@@ -75,8 +75,8 @@ class ImageOdometry:
         self._last: _Shot | None = None
 
     def step(self, frame: Frame, rest: Pose, seconds: float) -> tuple[Motion | None, Pose, Pose]:
-        """The motion if the frame overlaps the last, `rest` with any unknown tilt solved, and the
-        pose as solved."""
+        """The motion if the frame overlaps the last, `rest` with any unknown height or tilt
+        solved, and the pose as solved."""
         grey = np.asarray(cv2.cvtColor(frame.image, cv2.COLOR_RGB2GRAY), np.uint8)
         last = self._last
         self._undescribed_s += seconds
@@ -88,6 +88,7 @@ class ImageOdometry:
                 motion, pose = link(last, now, seconds)
                 now.rest = replace(
                     rest,
+                    height_agl_m=(pose if math.isnan(frame.height_agl_m) else rest).height_agl_m,
                     pitch_deg=(pose if frame.attitude.pitch_deg is None else rest).pitch_deg,
                     roll_deg=(pose if frame.attitude.roll_deg is None else rest).roll_deg,
                 )

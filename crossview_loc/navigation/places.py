@@ -116,11 +116,13 @@ class Places:
         reach = before.reach and replace(before.reach, seconds=before.reach.seconds + seconds)
         if motion is None:
             return Places(reach=reach)
+        best = next(iter(self.beliefs), None)
+        scale = best.scale_of(motion) if best else 1.0
         return Places(
             self.track and self.track.moved(motion, slope_sigma_deg),
             tuple(replace(r, belief=r.belief.moved(motion, slope_sigma_deg)) for r in self.rivals),
             reach,
-            math.hypot(motion.right_m, motion.ahead_m) / seconds,
+            scale * math.hypot(motion.right_m, motion.ahead_m) / seconds,
         )
 
     def without_track(self) -> "Places":

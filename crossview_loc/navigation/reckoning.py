@@ -18,6 +18,8 @@ from crossview_loc.records import Frame
 LONG_S = 1000.0
 _SPEED_OVER_S = 0.3
 _MAX_SPEED_OVER_S = 2.5
+_NOMINAL_HEIGHT_M = 100.0
+_SAME_HEIGHT_SHARE = 0.1
 _FROZEN_S = 0.3
 _HOVER_M_S = 1.0
 # An outside odometry is taken to be 3% out after 300 m.
@@ -25,11 +27,17 @@ _OUTSIDE_M2_PER_M = 0.27
 
 
 class Reckoning:
-    """`path` is continuous and drifts. Its height is as recorded, and its tilt the best known."""
+    """`path` is continuous and drifts. Its height is as recorded, and its tilt the best known.
+
+    With no recorded height, the images carry the last one on, and the filter learns its scale.
+    """
 
     def __init__(self, config: Config) -> None:
         self._images = ImageOdometry(config.accuracy)
-        self.path = self.rest = Pose(0, 0, 1, 0, config.mount.pitch_deg, config.mount.roll_deg)
+        self.path = self.rest = Pose(
+            0, 0, _NOMINAL_HEIGHT_M, 0, config.mount.pitch_deg, config.mount.roll_deg
+        )
+        self._had_height = True
         self.clock_s = 0.0
         self._time_s: float | None = None
         self.outside: Pose | None = None
@@ -53,23 +61,34 @@ class Reckoning:
             self._fresh = frame, frame.time_s or 0.0, is_moving
             return
         fresh, since_s, was_moving = self._fresh
-        has_moved = (frame.attitude, frame.height_agl_m) != (fresh.attitude, fresh.height_agl_m)
+        has_moved = (
+            frame.attitude != fresh.attitude or abs(frame.height_agl_m - fresh.height_agl_m) > 0
+        )
         if (was_moving or has_moved) and (frame.time_s or 0.0) - since_s > _FROZEN_S:
             raise NoFixError("the picture is frozen")
 
     def by_image(self, frame: Frame) -> tuple[Motion | None, float]:
         """The step to a rectified frame if it can be measured, and the time that it took."""
         known, seconds = frame.attitude, self._seconds_to(frame.time_s)
+        has_height = math.isfinite(frame.height_agl_m)
+        if (
+            has_height
+            and not self._had_height
+            and (abs(frame.height_agl_m / self.rest.height_agl_m - 1) > _SAME_HEIGHT_SHARE)
+        ):  # The learnt scale is of the height that was carried, so the track must start again.
+            self._images.forget()
+            self.outside = None
+        self._had_height = has_height
         rest = replace(
             self.rest,
-            height_agl_m=frame.height_agl_m,
+            height_agl_m=(frame if has_height else self.rest).height_agl_m,
             pitch_deg=self.rest.pitch_deg if known.pitch_deg is None else known.pitch_deg,
             roll_deg=self.rest.roll_deg if known.roll_deg is None else known.roll_deg,
         )
         motion, self.rest, seen = self._images.step(frame, rest, seconds)
         self.path = replace(
             self.path,
-            height_agl_m=frame.height_agl_m,
+            height_agl_m=self.rest.height_agl_m,
             pitch_deg=seen.pitch_deg,
             roll_deg=seen.roll_deg,
         )

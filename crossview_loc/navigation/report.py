@@ -72,9 +72,9 @@ class Reporter:
 def _velocity(moment: Moment, belief: Belief, heading_deg: float) -> Velocity | None:
     if moment.velocity_m_s is None or moment.motion is None:
         return None
-    scale = 1.0 if moment.motion.is_metric else math.exp(belief.mean[3])
+    scale = belief.scale_of(moment.motion)
     east_m_s, north_m_s = (scale * clockwise(heading_deg) @ moment.velocity_m_s).tolist()
     # Heading and scale are each a share of the speed.
     doubt_m_s = math.hypot(east_m_s, north_m_s) * math.sqrt(np.trace(belief.covariance[2:, 2:]))
-    noise_m_s = _SPEED_NOISE_HEIGHTS_PER_S * moment.motion.height_agl_m
+    noise_m_s = _SPEED_NOISE_HEIGHTS_PER_S * scale * moment.motion.height_agl_m
     return Velocity(east_m_s, north_m_s, math.hypot(_SPEED_NOISE_M_S, noise_m_s, doubt_m_s))

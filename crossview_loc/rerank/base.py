@@ -1,5 +1,6 @@
 """What all re-rankers share: the pose from matches, and the evidence for it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,14 +14,16 @@ from numpy.typing import NDArray
 from crossview_loc.config import Config
 from crossview_loc.errors import NoFixError
 from crossview_loc.geo.grid import Grid
-from crossview_loc.geo.ground_view import ground_view
+from crossview_loc.geo.ground_view import centroid_m, footprint_m, ground_view
 from crossview_loc.geo.pose import Pose, ground_seen, project
 from crossview_loc.geo.pose_fit import Prior, fit_pose
-from crossview_loc.maps.pack import MapPack
+from crossview_loc.geo.terrain import Terrain
+from crossview_loc.maps.heights import Heights
+from crossview_loc.maps.pack import LEVEL_STEP, Level, MapPack
 from crossview_loc.records import Candidate, Fix, Frame, Proposal, Query, Registration, Verdict
 from crossview_loc.rerank import gate
 from crossview_loc.rerank.blocks import REACH_CELLS, Blocks, match_blocks
-from crossview_loc.runtime.descriptor import CELL_PX, describe
+from crossview_loc.runtime.descriptor import CELL_PX, Cells, describe
 
 MIN_MATCHES = 8
 _RIGID_TOLERANCE_CELLS = 1.5
@@ -34,11 +37,15 @@ type Points = NDArray[np.float64]
 
 @dataclass(frozen=True, slots=True)
 class Look:
-    """The frame drawn from `pose` on a `grid` of cells, and how its blocks match the map."""
+    """The frame drawn from `pose` on a `grid` of cells, and how its blocks match the map.
+
+    `image_px` is each block's centre in the frame.
+    """
 
     pose: Pose
     grid: Grid
     blocks: Blocks
+    image_px: Points
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +70,7 @@ class Reranker(ABC):
         self._pack = pack
         self._network = pack.network(config.workers)
         self._accuracy = config.accuracy
+        self._heights = Heights(pack, config)
 
     def judge(self, query: Query, proposal: Proposal) -> Verdict:
         """Match the frame wherever it is expected, and where the search found it."""
@@ -78,7 +86,8 @@ class Reranker(ABC):
         """The pose and the evidence at each candidate that has any, for a rectified frame."""
 
     def _prior(self, frame: Frame, candidate: Candidate) -> Prior:
-        return Prior.of(candidate.pose, frame.height_agl_m, frame.attitude, self._accuracy)
+        height_agl_m = self._heights.expected_agl_m(frame, candidate.pose)
+        return Prior.of(candidate.pose, height_agl_m, frame.attitude, self._accuracy)
 
     def _settle(
         self,
@@ -92,61 +101,101 @@ class Reranker(ABC):
 
         A search's pose is coarse, so only an expected one can be settled by its first look.
         """
-        unsettled = None
+        unsettled, terrain = None, self._pack.terrain
         with suppress(NoFixError):
+            if terrain and not is_expected:
+                pose = _over_terrain(frame, pose, terrain)
             for number in range(_MAX_LOOKS):
                 look = self._look(frame, pose)
-                centres, ground_from_cell = look.blocks.centres, look.grid.ground_from_pixel
-                image_px = project(pose.image_from_ground(frame.camera) @ ground_from_cell, centres)
-                ground_m = project(ground_from_cell, centres + look.blocks.shifts)
-                matches = Sightlines(
-                    np.vstack([image_px, extra.image_px]), np.vstack([ground_m, extra.ground_m])
-                )
-                solution = solve(frame, pose, prior, matches, look.grid.pixel_m)
-                registration, moved_cells = self._weigh(frame, look, solution)
+                registration, moved_cells = self._register(frame, look, prior, extra)
                 is_settled = (number > 0 or is_expected) and moved_cells < _SETTLED_CELLS
-                if is_settled or registration.fix.evidence < _PROMISING_EVIDENCE:
+                if registration.fix.evidence < _PROMISING_EVIDENCE:
                     return registration
-                pose, unsettled = solution.pose, replace(registration, can_win=False)
+                if is_settled:
+                    return self._confirmed(frame, registration, prior)
+                pose, unsettled = registration.fix.pose, replace(registration, can_win=False)
         return unsettled
 
-    def _look(self, frame: Frame, pose: Pose) -> Look:
-        level = self._pack.level_for(frame.camera, pose)
-        view = ground_view(frame.image, frame.camera, pose, level.grid, CELL_PX)
+    def _confirmed(self, frame: Frame, registration: Registration, prior: Prior) -> Registration:
+        """In doubt, look closer. Fine detail tells look-alikes apart, and shows in bare fields."""
+        if registration.is_enough:
+            return registration
+        with suppress(NoFixError):
+            look = self._look(frame, registration.fix.pose, LEVEL_STEP)
+            closer, moved_cells = self._register(frame, look, prior)
+            evidence = gate.CLOSER_WORTH * closer.fix.evidence
+            if evidence > registration.fix.evidence and moved_cells < LEVEL_STEP * _SETTLED_CELLS:
+                return replace(registration, fix=replace(closer.fix, evidence=evidence))
+        return registration
+
+    def _look(self, frame: Frame, pose: Pose, zoom: float = 1) -> Look:
+        level, terrain = self._pack.level_for(frame.camera, pose), self._pack.terrain
+        view = ground_view(
+            frame.image, frame.camera, pose, level.grid.every(1 / zoom), CELL_PX, terrain, zoom
+        )
         cells = describe(self._network, view.image, view.seen)
         column, row = (pixel // CELL_PX - REACH_CELLS for pixel in view.corner_px)
         height, width = (side + 2 * REACH_CELLS for side in cells.shape[:2])
-        blocks = match_blocks(cells, self._pack.cells(level, column, row, width, height))
+        blocks = match_blocks(cells, self._map_cells(level, zoom, column, row, width, height))
         if len(blocks.centres) < MIN_MATCHES:
             raise NoFixError("too little of the view lies on the map")
-        return Look(pose, view.grid.every(CELL_PX), blocks)
+        grid = view.grid.every(CELL_PX)
+        centres_m = project(grid.ground_from_pixel, blocks.centres)
+        flat_m = terrain.flattened_m(pose, centres_m) if terrain else centres_m
+        return Look(pose, grid, blocks, project(pose.image_from_ground(frame.camera), flat_m))
 
-    def _weigh(self, frame: Frame, look: Look, solution: Solution) -> tuple[Registration, float]:
-        """The evidence for a pose near the look's, and how many cells it moves the outer blocks."""
-        grid, blocks, solved = look.grid, look.blocks, solution.pose
-        moved_from_drawn = (
-            grid.pixel_from_ground
-            @ np.linalg.inv(solved.image_from_ground(frame.camera))
-            @ look.pose.image_from_ground(frame.camera)
-            @ grid.ground_from_pixel
+    def _map_cells(self, level: Level, zoom: float, *window: int) -> Cells:
+        if zoom == 1:
+            return self._pack.cells(level, *window)
+        # From the finest picture that helps, enlarged if the pack has none so fine.
+        source = self._pack.manifest.levels[max(level.index - 1, 0)]
+        column, row, width_px, height_px = (CELL_PX * cells for cells in window)
+        wanted = level.grid.every(1 / zoom).window(column, row)
+        return describe(self._network, *self._pack.resampled(source, wanted, width_px, height_px))
+
+    def _register(
+        self, frame: Frame, look: Look, prior: Prior, extra: Sightlines = _NO_MATCHES
+    ) -> tuple[Registration, float]:
+        """A look's pose and evidence, and how many cells it moves the outer blocks."""
+        grid, blocks, terrain = look.grid, look.blocks, self._pack.terrain
+        ground_m = project(grid.ground_from_pixel, blocks.centres + blocks.shifts)
+        matches = Sightlines(
+            np.vstack([look.image_px, extra.image_px]), np.vstack([ground_m, extra.ground_m])
         )
-        shifts = project(moved_from_drawn, blocks.centres) - blocks.centres
+        solution = solve(frame, look.pose, prior, matches, grid.pixel_m, terrain)
+        solved = solution.pose
+        rise_m = None
+        if terrain:
+            rise_m = terrain.rise_m(solved, project(grid.ground_from_pixel, blocks.centres))
+        moved_m = ground_seen(solved.state, frame.camera, look.image_px, rise_m)
+        shifts = project(grid.pixel_from_ground, moved_m) - blocks.centres
         fix = Fix(solved, solution.covariance_m2.tolist(), gate.evidence(blocks, shifts))
         known_deg = frame.attitude.heading_deg
         change_deg = 0 if known_deg is None else solved.heading_deg - known_deg
-        needed = gate.needed_evidence(self._pack.manifest.area_m2, grid.pixel_m, change_deg)
+        has_height = math.isfinite(frame.height_agl_m) or frame.altitude_m is not None
+        needed = gate.needed_evidence(
+            self._pack.manifest.area_m2, grid.pixel_m, change_deg, has_height
+        )
         return Registration(fix, grid.pixel_m, needed), float(
             np.percentile(np.hypot(*shifts.T), 90)
         )
 
 
-def solve(frame: Frame, pose: Pose, prior: Prior, matches: Sightlines, cell_m: float) -> Solution:
+def solve(
+    frame: Frame,
+    pose: Pose,
+    prior: Prior,
+    matches: Sightlines,
+    cell_m: float,
+    terrain: Terrain | None = None,
+) -> Solution:
     """The pose that fits most of the matches, from one that is near it."""
     image_px, ground_m = matches.image_px, matches.ground_m
     if len(image_px) < MIN_MATCHES:
         raise NoFixError("too few matches")
     # A rigid model picks the matches to start from: a freer one would bend to fit wrong ones.
-    drawn_m = ground_seen(pose.state, frame.camera, image_px)
+    rise_m = terrain.rise_m(pose, ground_m) if terrain else None
+    drawn_m = ground_seen(pose.state, frame.camera, image_px, rise_m)
     drawn, matched = ((points_m - drawn_m[0]) / cell_m for points_m in (drawn_m, ground_m))
     _, rigid = cv2.estimateAffinePartial2D(
         drawn, matched, ransacReprojThreshold=_RIGID_TOLERANCE_CELLS, refineIters=0
@@ -155,7 +204,22 @@ def solve(frame: Frame, pose: Pose, prior: Prior, matches: Sightlines, cell_m: f
         raise NoFixError("too few matches agree")
 
     def misses_m(states: NDArray[np.float64]) -> Points:
-        return ground_m - ground_seen(states, frame.camera, image_px)
+        return ground_m - ground_seen(states, frame.camera, image_px, rise_m)
 
     ranges_m = np.hypot(*(ground_m - pose.state[:2]).T)
-    return Solution(*fit_pose(misses_m, ranges_m, rigid.ravel() > 0, pose, prior, cell_m / 2))
+    solved, covariance_m2 = fit_pose(misses_m, ranges_m, rigid.ravel() > 0, pose, prior, cell_m / 2)
+    if terrain:
+        solved = _raised(solved, -float(terrain.rise_m(pose, solved.state[:2])))
+    return Solution(solved, covariance_m2)
+
+
+def _over_terrain(frame: Frame, pose: Pose, terrain: Terrain) -> Pose:
+    """A search finds the height above the ground in view, and a pose holds that beneath it."""
+    middle_m = centroid_m(footprint_m(frame.camera, pose))
+    return _raised(pose, float(terrain.rise_m(pose, middle_m)))
+
+
+def _raised(pose: Pose, by_m: float) -> Pose:
+    if pose.height_agl_m + by_m < 1:
+        raise NoFixError("the pose lies under the ground")
+    return replace(pose, height_agl_m=pose.height_agl_m + by_m)

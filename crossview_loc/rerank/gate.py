@@ -23,6 +23,8 @@ _AGREEING_SHARE = 0.6
 _HEADING_TOLERANCE_DEG = 60.0
 _AGAINST_HEADING = 2.0
 _RIVAL_SHARE = 0.7
+# The worst look-alikes earn under half as much from a closer look.
+CLOSER_WORTH = 2.0
 _SHIFTS = np.arange(-REACH_CELLS, REACH_CELLS + 1)
 
 
@@ -42,8 +44,12 @@ def evidence(blocks: Blocks, expected_shifts: NDArray[np.float64]) -> float:
     return float(total * min((here > elsewhere).mean() / _AGREEING_SHARE, 1))
 
 
-def needed_evidence(map_area_m2: float, cell_m: float, heading_change_deg: float = 0) -> float:
+def needed_evidence(
+    map_area_m2: float, cell_m: float, heading_change_deg: float = 0, has_height: bool = True
+) -> float:
     decades = math.log10(max(map_area_m2 / cell_m**2 / _SMALL_MAP_CELLS, 1))
+    if not has_height:  # Every level was searched.
+        decades += 1
     overrules = abs(math.remainder(heading_change_deg, 360)) > _HEADING_TOLERANCE_DEG
     return (_NEEDED + _NEEDED_PER_DECADE * decades) * (_AGAINST_HEADING if overrules else 1)
 

@@ -13,7 +13,7 @@ from crossview_loc.records import Frame
 def draw_match(pack: MapPack, frame: Frame, pose: Pose, caption: str) -> Image:
     """The frame's ground view at `pose`, beside the same piece of the map."""
     level = pack.level_for(frame.camera, pose)
-    view = ground_view(frame.image, frame.camera, pose, level.grid, 1)
+    view = ground_view(frame.image, frame.camera, pose, level.grid, 1, pack.terrain)
     height_px, width_px = view.seen.shape
     ground, _ = pack.picture(level, *view.corner_px, width_px, height_px)
     picture = np.hstack([view.image * view.seen[..., None], ground])

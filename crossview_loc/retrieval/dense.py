@@ -1,37 +1,39 @@
 """The `dense` retriever: correlate the frame's ground view with the whole map."""
 
+import functools
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from crossview_loc.config import Config
-from crossview_loc.geo.grid import Grid
-from crossview_loc.geo.ground_view import ground_view
 from crossview_loc.geo.pose import Pose, project
+from crossview_loc.maps import places
+from crossview_loc.maps.heights import Heights
 from crossview_loc.maps.pack import Level, MapPack
 from crossview_loc.records import Candidate, Frame, Window
-from crossview_loc.retrieval.correlation import (
-    SEARCH_STEP_CELLS,
-    TEMPLATE_SIDE,
-    Correlator,
-    smoothed,
-)
-from crossview_loc.retrieval.guesses import TOP_K, guesses, level_to_search
-from crossview_loc.runtime.descriptor import CELL_PX, Cells, describe
+from crossview_loc.retrieval.correlation import Correlator, Scores
+from crossview_loc.retrieval.guesses import TOP_K, guesses, heights_to_search
+from crossview_loc.retrieval.templates import HEADING_STEP_DEG, Template, templates_of
+from crossview_loc.runtime.descriptor import Cells
 
-# The network runs once for each 45 degrees. Its cells are then turned and scaled, which is free.
-_HEADING_STEP_DEG = 45
-_TURNS_DEG = (-15.0, 0.0, 15.0)
-_SCALES = (0.82, 1.0, 1.2)
 # A best score this far above the next ends the search before wider guesses are tried.
 _CLEAR_LEAD = 1.8
 _SAME_PLACE_STEPS = 7
 
-_STEPS = np.arange(TEMPLATE_SIDE) - TEMPLATE_SIDE // 2
-_TEMPLATE_STEPS = np.stack(np.meshgrid(_STEPS, _STEPS), axis=-1).reshape(-1, 2)
+
+@dataclass(frozen=True, slots=True)
+class _Effort:
+    """Beyond `scanned` places, only a shortlist of `spots` is correlated, if the pack has one."""
+
+    scanned: int
+    spots: int
+
+
+_GLANCE, _SEARCH = _Effort(30_000, 24), _Effort(250_000, 64)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,84 +47,85 @@ class DenseRetriever:
     def __init__(self, pack: MapPack, config: Config) -> None:
         self._pack = pack
         self._network = pack.network(config.workers)
+        self._heights = Heights(pack, config)
         self._mount_pitch_deg = config.mount.pitch_deg
         self._correlator = Correlator(pack, config.search_memory_mb << 20, config.workers)
+        if pack.manifest.shortlisted_levels:
+            from crossview_loc.maps.shortlist import Shortlist  # Small maps need no FAISS.
+
+            self._shortlist = Shortlist(pack, self._correlator.pool)
 
     def retrieve(self, frame: Frame, window: Window | None = None) -> list[Candidate]:
         """The best distinct places for a rectified frame, best first."""
+        drawn = functools.cache(functools.partial(templates_of, self._network, frame))
         peaks: list[_Peak] = []
-        for poses, level, is_glance in self._searches(frame):
-            found = _distinct(peaks + self._search(frame, poses, level, window))
+        for attitudes, heights, effort in self._searches(frame):
+            found = list(peaks)
+            for height_agl_m, level in heights:
+                height_px = round(height_agl_m / level.grid.pixel_m, 3)
+                templates = [one for attitude in attitudes for one in drawn(attitude, height_px)]
+                found = _distinct(found + self._search(level, templates, effort, window))
             if _is_clear(found):
                 return [peak.candidate for peak in found]
-            if not is_glance:
+            if effort is _SEARCH:
                 peaks = found
         return [peak.candidate for peak in peaks]
 
-    def _searches(self, frame: Frame) -> Iterator[tuple[list[Pose], Level, bool]]:
-        for number, poses in enumerate(guesses(frame, self._mount_pitch_deg, _HEADING_STEP_DEG)):
-            level = level_to_search(self._pack, frame, poses[0])
-            # With a heading, a glance at the next coarser level usually settles it.
-            coarser = self._pack.manifest.levels[level.index + 1 :]
-            if number == 0 and len(poses) == 1 and coarser:
-                yield poses, coarser[0], True
-            yield poses, level, False
+    def _searches(
+        self, frame: Frame
+    ) -> Iterator[tuple[list[Pose], list[tuple[float, Level]], _Effort]]:
+        range_agl_m, levels = self._heights.range_agl_m(frame), self._pack.manifest.levels
+        for number, poses in enumerate(guesses(frame, self._mount_pitch_deg, HEADING_STEP_DEG)):
+            heights = heights_to_search(self._pack, frame.camera, poses[0], range_agl_m)
+            # A glance at the next coarser level usually settles it.
+            coarser = [
+                (height_agl_m, levels[min(level.index + 1, len(levels) - 1)])
+                for height_agl_m, level in heights
+            ]
+            if number == 0 and coarser != heights:
+                yield poses, coarser, _GLANCE
+            yield poses, heights, _SEARCH
 
     def _search(
-        self, frame: Frame, poses: list[Pose], level: Level, window: Window | None
+        self, level: Level, templates: list[Template], effort: _Effort, window: Window | None
     ) -> list[_Peak]:
-        offsets, copies = zip(
-            *(pair for pose in poses for pair in self._templates(frame, pose, level)), strict=True
+        stack, grid = np.stack([one.cells for one in templates]), level.grid.every(places.PLACE_PX)
+        tops = np.vstack(
+            [np.zeros((0, 3)), *map(_tops, self._scores(level, stack, effort, window))]
         )
-        templates = np.stack(copies)
-        scores = self._correlator.correlate(level, templates, window)
-        places = level.grid.every(CELL_PX * SEARCH_STEP_CELLS)
-        nearby = cv2.dilate(scores, np.ones((_SAME_PLACE_STEPS,) * 2, np.uint8))
-        rows, columns = np.nonzero((scores == nearby) & (scores > 0))
+        if window:
+            tops = tops[window.holds(project(grid.ground_from_pixel, tops[:, :2]))]
         peaks = []
-        for index in np.argsort(-scores[rows, columns])[:TOP_K]:
-            row, column = int(rows[index]), int(columns[index])
-            ground = self._correlator.window(level, column, row, TEMPLATE_SIDE)
+        for column, row, score in tops[np.argsort(-tops[:, 2])[:TOP_K]].tolist():
+            ground = places.under_template(
+                self._pack, level, int(column), int(row), places.TEMPLATE_SIDE
+            )
             # Not BLAS: its threads would go on spinning against the network's.
-            offset = offsets[np.einsum("nijc,ijc->n", templates, ground.copy()).argmax()]
-            centre = places.window(column, row)
-            pose = replace(
-                offset,
-                east_m=offset.east_m + centre.west_m,
-                north_m=offset.north_m + centre.north_m,
-            )
-            peaks.append(
-                _Peak(
-                    np.array([centre.west_m, centre.north_m]),
-                    _SAME_PLACE_STEPS / 2 * places.pixel_m,
-                    Candidate(pose, float(scores[row, column])),
-                )
-            )
+            template = templates[np.einsum("nijc,ijc->n", stack, ground.copy()).argmax()]
+            centre = grid.window(column, row)
+            pose = template.pose_at(centre.west_m, centre.north_m, level.grid.pixel_m)
+            centre_m = np.array([centre.west_m, centre.north_m])
+            radius_m = _SAME_PLACE_STEPS / 2 * grid.pixel_m
+            peaks.append(_Peak(centre_m, radius_m, Candidate(pose, score)))
         return peaks
 
-    def _templates(self, frame: Frame, pose: Pose, level: Level) -> Iterator[tuple[Pose, Cells]]:
-        """Turned and scaled copies of one view, each with the aircraft's pose about its centre."""
-        view = ground_view(frame.image, frame.camera, pose, Grid(0, 0, level.grid.pixel_m), 1)
-        cells = smoothed(describe(self._network, view.image, view.seen))
-        cell_grid = view.grid.every(CELL_PX)
-        centre = np.argwhere(view.seen[::CELL_PX, ::CELL_PX]).mean(axis=0)[::-1]
-        east_m, north_m = -project(cell_grid.ground_from_pixel, centre[None])[0]
-        for turn_deg in _TURNS_DEG:
-            cos, sin = np.cos(np.radians(turn_deg)), np.sin(np.radians(turn_deg))
-            for scale in _SCALES:
-                offset = replace(
-                    pose,
-                    east_m=float(scale * (cos * east_m + sin * north_m)),
-                    north_m=float(scale * (cos * north_m - sin * east_m)),
-                    height_agl_m=pose.height_agl_m * scale,
-                    heading_deg=(pose.heading_deg + turn_deg) % 360,
-                )
-                back = np.array([[cos, -sin], [sin, cos]]) * SEARCH_STEP_CELLS / scale
-                source = (_TEMPLATE_STEPS @ back + centre).astype(np.float32)
-                template = cv2.remap(
-                    cells, source.reshape(TEMPLATE_SIDE, -1, 2), None, cv2.INTER_LINEAR
-                )
-                yield offset, template / (np.linalg.norm(template) + np.float32(1e-6))
+    def _scores(
+        self, level: Level, templates: Cells, effort: _Effort, window: Window | None
+    ) -> Iterator[Scores]:
+        manifest = self._pack.manifest
+        area_m2 = min(manifest.area_m2, math.pi * window.radius_m**2 if window else math.inf)
+        is_listed = level.index < manifest.shortlisted_levels
+        if is_listed and places.count(level, area_m2) > effort.scanned:
+            spots = self._shortlist.search(level, templates, effort.spots, window)
+            return self._correlator.spots(level, templates, spots)
+        return self._correlator.scan(level, templates, window)
+
+
+def _tops(scores: Scores) -> NDArray[np.float64]:
+    """Column, row and score of each place that beats its neighbours."""
+    nearby = cv2.dilate(scores.best, np.ones((_SAME_PLACE_STEPS,) * 2, np.uint8))
+    rows, columns = np.nonzero((scores.best == nearby) & (scores.best > 0))
+    return np.column_stack([columns + scores.column, rows + scores.row, scores.best[rows, columns]])
 
 
 def _is_clear(peaks: list[_Peak]) -> bool:

@@ -1,11 +1,14 @@
-"""What every retriever tries for a frame: its likely attitudes, on the level that suits them."""
+"""What every retriever tries for a frame: its likely attitudes and heights, on suitable levels."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from crossview_loc.errors import NoFixError
+from crossview_loc.geo.camera import Camera
 from crossview_loc.geo.ground_view import area_m2, footprint_m
 from crossview_loc.geo.pose import Pose
-from crossview_loc.maps.pack import VIEW_AREA_PX, Level, MapPack
+from crossview_loc.maps.pack import LEVEL_STEP, VIEW_AREA_PX, Level, MapPack
 from crossview_loc.records import Frame
 
 TOP_K = 5
@@ -19,8 +22,7 @@ def guesses(frame: Frame, mount_pitch_deg: float, heading_step_deg: int) -> Iter
     def poses(pitch_deg: float, turns_deg: Sequence[float]) -> list[Pose]:
         heading_deg, roll_deg = known.heading_deg or 0.0, known.roll_deg or 0.0
         return [
-            Pose(0, 0, frame.height_agl_m, heading_deg + turn_deg, pitch_deg, roll_deg)
-            for turn_deg in turns_deg
+            Pose(0, 0, 1, heading_deg + turn_deg, pitch_deg, roll_deg) for turn_deg in turns_deg
         ]
 
     all_round_deg = range(0, 360, heading_step_deg)
@@ -33,9 +35,29 @@ def guesses(frame: Frame, mount_pitch_deg: float, heading_step_deg: int) -> Iter
         yield poses(pitches_deg[0], all_round_deg[1:])
 
 
-def level_to_search(pack: MapPack, frame: Frame, pose: Pose) -> Level:
-    level = pack.level_for(frame.camera, pose)
-    view_area_px = area_m2(footprint_m(frame.camera, pose)) / level.grid.pixel_m**2
+def heights_to_search(
+    pack: MapPack, camera: Camera, pose: Pose, range_agl_m: tuple[float, float]
+) -> list[tuple[float, Level]]:
+    """Heights that span a range, each with its level. They are a level apart, so that one
+    drawing of the frame serves them all."""
+    low_m, high_m = range_agl_m
+    count = max(1, math.ceil(math.log(high_m / low_m, LEVEL_STEP) - 1e-6))
+    first_m = math.sqrt(low_m * high_m) / LEVEL_STEP ** ((count - 1) / 2)
+    found, faults = [], []
+    for height_agl_m in (first_m * LEVEL_STEP**power for power in range(count)):
+        try:
+            level = level_to_search(pack, camera, replace(pose, height_agl_m=height_agl_m))
+            found.append((height_agl_m, level))
+        except NoFixError as fault:
+            faults.append(fault)
+    if not found:
+        raise faults[0]
+    return found
+
+
+def level_to_search(pack: MapPack, camera: Camera, pose: Pose) -> Level:
+    level = pack.level_for(camera, pose)
+    view_area_px = area_m2(footprint_m(camera, pose)) / level.grid.pixel_m**2
     if view_area_px < VIEW_AREA_PX / 12:
         raise NoFixError("too low for this map's resolution")
     if view_area_px > VIEW_AREA_PX * 6:

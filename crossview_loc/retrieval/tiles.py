@@ -7,11 +7,13 @@ import numpy as np
 
 from crossview_loc.config import Config
 from crossview_loc.geo.ground_view import centroid_m, footprint_m, square_view
+from crossview_loc.geo.pose import Pose
+from crossview_loc.maps.heights import Heights
 from crossview_loc.maps.pack import Level, MapPack
 from crossview_loc.maps.tile_index import TileIndex
 from crossview_loc.maps.tiling import SIDE_PX
 from crossview_loc.records import Candidate, Frame, Window
-from crossview_loc.retrieval.guesses import TOP_K, guesses, level_to_search
+from crossview_loc.retrieval.guesses import TOP_K, guesses, heights_to_search
 from crossview_loc.runtime.encoder import Descriptors, prepare
 from crossview_loc.runtime.models import exported
 
@@ -33,6 +35,7 @@ class _Query:
 class TileRetriever:
     def __init__(self, pack: MapPack, config: Config) -> None:
         self._pack = pack
+        self._heights = Heights(pack, config)
         self._index = TileIndex(pack, config.method, config.workers)
         self._mount_pitch_deg = config.mount.pitch_deg
         self._recent: deque[_Query] = deque(
@@ -45,7 +48,18 @@ class TileRetriever:
     def retrieve(self, frame: Frame, window: Window | None = None) -> list[Candidate]:
         """The best distinct places. Each pose puts the middle of the view on a tile's centre."""
         poses = next(guesses(frame, self._mount_pitch_deg, _HEADING_STEP_DEG))
-        level = level_to_search(self._pack, frame, poses[0])
+        heights = heights_to_search(
+            self._pack, frame.camera, poses[0], self._heights.range_agl_m(frame)
+        )
+        candidates = []
+        for height_agl_m, level in heights:
+            aloft = [replace(pose, height_agl_m=height_agl_m) for pose in poses]
+            candidates += self._search(frame, aloft, level, window)
+        return sorted(candidates, key=lambda candidate: -candidate.score)[:TOP_K]
+
+    def _search(
+        self, frame: Frame, poses: list[Pose], level: Level, window: Window | None
+    ) -> list[Candidate]:
         pixel_m, encoder = level.grid.pixel_m, self._index.encoder
         views = [square_view(frame.image, frame.camera, pose, pixel_m, SIDE_PX) for pose in poses]
         images = [

@@ -28,6 +28,7 @@ class CameraFeed:
         config = self._node.config
         optional = {
             "attitude": not config.topics.attitude,
+            "height": not config.topics.height,
             "camera_info": config.hfov_deg,
         }
         for role, name in self._inputs.names.items():

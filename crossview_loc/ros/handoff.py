@@ -22,7 +22,9 @@ LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class _Record(BaseModel):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+    model_config = ConfigDict(
+        ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants"
+    )
 
     def to_message(self) -> Message:
         return String(data=self.model_dump_json())
@@ -40,6 +42,7 @@ class Job(_Record):
     pixels: bytes
     camera: Camera
     height_agl_m: float
+    altitude_m: float | None
     attitude: Attitude
     expected: list[Pose]
     searches: bool
@@ -55,6 +58,7 @@ class Job(_Record):
             pixels=frame.image.tobytes(),
             camera=frame.camera,
             height_agl_m=frame.height_agl_m,
+            altitude_m=frame.altitude_m,
             attitude=frame.attitude,
             expected=query.expected,
             searches=query.searches,
@@ -63,7 +67,16 @@ class Job(_Record):
 
     def query(self) -> Query:
         image = np.frombuffer(self.pixels, np.uint8).reshape(-1, self.camera.width_px, 3)
-        frame = Frame(image, self.camera, self.height_agl_m, self.attitude, "", self.stamp_ns / 1e9)
+        frame = Frame(
+            image,
+            self.camera,
+            self.height_agl_m,
+            self.attitude,
+            "",
+            self.stamp_ns / 1e9,
+            None,
+            self.altitude_m,
+        )
         return Query(frame, self.expected, self.searches, self.window)
 
 

@@ -69,14 +69,14 @@ def test_bad_frames_cost_themselves_and_the_newest_wins(system, pack, frames):
     (topic, _, image), *telemetry = records(1)
     for bad, reason in [
         ([(topic, 1, replace(image, data=image.data[:99])), *telemetry], "corrupt image"),
-        (records(2, height_agl_m=math.nan), "no height"),
+        (records(2, height_agl_m=0.5), "height is not that of a flight"),
         (records(0.5), "stamp went backwards"),
     ]:
         fix = system.ask(bad)
         assert (fix.status.status, math.isnan(fix.latitude)) == (-1, True)
         system.wait_to_hear(f"no fix: {reason}")
     assert system.heard["geopose"] == []
-    assert system.ask(records(3)).status.status == 0
+    assert system.ask(records(3, height_agl_m=math.nan)).status.status == 0
 
     # Held still, the node cannot keep up, however fast the machine is.
     system.processes["navigation"].send_signal(signal.SIGSTOP)

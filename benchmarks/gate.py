@@ -1,0 +1,111 @@
+"""False fixes, over pairs of a real frame and a map that does not contain it.
+
+    python benchmarks/gate.py
+
+cut       its own map, less the ground that it shows
+blank     the same, with no heading and no height
+mirrored  the frame mirrored, on its own map
+others    the other sites' maps, a square kilometre of Californian towns, and the distractor
+
+A pair that is refused before any search is not counted. Then each site is left out in turn: the gate
+is set 10% above the other sites' worst false match, and judged on that site.
+"""
+
+import math
+import os
+import tempfile
+from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from flights import FLIGHTS, SHARED
+from holes import HoledPack
+from large import blocks, save
+from scipy.stats import beta
+
+from crossview_loc import Config, Localizer, open_flight
+from crossview_loc.intake import Intake
+from crossview_loc.maps.cache import open_map
+from crossview_loc.records import Query
+from crossview_loc.rerank import gate
+from crossview_loc.stages import make_reranker, make_retriever, propose
+
+ONE_CORE = Config(threads=1)
+
+
+def site(name):
+    return name.partition("_")[0]
+
+
+def judged(retriever, reranker, frame):
+    """The best evidence over what it needs, and whether no twin stands against it."""
+    query = Query(Intake().admit(frame), [])
+    if (proposal := propose(retriever, query)).reason:
+        return None
+    found = reranker.judge(query, proposal).registrations
+    if best := max((r for r in found if r.can_win), key=lambda r: r.fix.evidence, default=None):
+        return best.fix.evidence / best.needed_evidence * (not gate.has_twin(best, found))
+    return 0.0
+
+
+def run(job):
+    trial, name, path = job
+    pack, frames = open_map(path), open_flight(SHARED / "flights" / name)
+    results = []
+    if trial == "cut":
+        for frame, estimate in zip(frames, Localizer(pack, ONE_CORE).smooth(frames), strict=True):
+            if estimate.position:
+                holed = HoledPack.under(pack, frame, estimate.position)
+                stages = make_retriever(holed, ONE_CORE), make_reranker(holed, ONE_CORE)
+                unknown = replace(frame.attitude, heading_deg=None)
+                blank = replace(frame, height_agl_m=math.nan, attitude=unknown)
+                results += [("cut", judged(*stages, frame)), ("blank", judged(*stages, blank))]
+    else:
+        stages = make_retriever(pack, ONE_CORE), make_reranker(pack, ONE_CORE)
+        for frame in frames:
+            image = frame.image[:, ::-1].copy() if trial == "mirrored" else frame.image
+            results.append((trial, judged(*stages, replace(frame, image=image))))
+    print(trial, name, Path(path).parent.name, f"{max(r or 0 for _, r in results):.2f}", flush=True)
+    return [(kind, name, ratio) for kind, ratio in results if ratio is not None]
+
+
+def report(results):
+    false = [result for result in results if result[0] != "own"]
+    by_trial = defaultdict(list)
+    for trial, _, ratio in false:
+        by_trial[trial].append(ratio)
+    for trial, ratios in [*by_trial.items(), ("all", [ratio for *_, ratio in false])]:
+        wrong = sum(ratio >= 1 for ratio in ratios)
+        bound = beta.ppf(0.95, wrong + 1, len(ratios) - wrong)
+        print(f"{trial}: {wrong} false fixes in {len(ratios)}, under {bound:.2%} at 95%;", end=" ")
+        print(f"the worst has {max(ratios):.2f} of the evidence needed")
+    for name in FLIGHTS:
+        bar = 1.1 * max(ratio for _, other, ratio in false if site(other) != site(name))
+        passed = Counter(t == "own" for t, own, ratio in results if own == name and ratio >= bar)
+        print(f"{name} left out: gate x {bar:.2f}, {passed[True]} fixes, {passed[False]} false")
+
+
+def main():
+    own = {name: SHARED / "flights" / name / "map.tif" for name in FLIGHTS}
+    with tempfile.TemporaryDirectory() as scratch:
+        towns = np.reshape(list(islice(blocks(), 4)), (2, 2, 1024, 1024, 3)).swapaxes(1, 2)
+        save(
+            path := Path(scratch, "towns.tif"),
+            towns.reshape(2048, 2048, 3)[:1666, :1666],
+            "EPSG:3857",
+        )
+        maps = {site(name): raster for name, raster in own.items()}
+        maps |= {"towns": path, "distractor": SHARED / "imagery/distractor/map.tif"}
+        jobs = [(trial, n, own[n]) for trial in ("cut", "own", "mirrored") for n in FLIGHTS]
+        jobs += [
+            ("others", n, raster) for n in FLIGHTS for s, raster in maps.items() if s != site(n)
+        ]
+        with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            report([result for results in pool.map(run, jobs) for result in results])
+
+
+if __name__ == "__main__":
+    main()
