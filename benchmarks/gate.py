@@ -7,7 +7,7 @@ blank     the same, with no heading and no height
 mirrored  the frame mirrored, on its own map
 others    the other sites' maps, a square kilometre of Californian towns, and the distractor
 
-A pair that is refused before any search is not counted. Then each site is left out in turn: the gate
+A pair that is refused before any search is not counted. Then each site is left out: the gate
 is set 10% above the other sites' worst false match, and judged on that site.
 """
 

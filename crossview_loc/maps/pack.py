@@ -103,7 +103,7 @@ class Tiles(ABC):
     def read(self, member: str) -> bytes: ...
 
     @abstractmethod
-    def _stored(self, member: str) -> NDArray[np.int8]: ...
+    def stored(self, member: str) -> NDArray[np.int8]: ...
 
     def cells(self, level: Level, column: int, row: int, width: int, height: int) -> Cells:
         """Descriptors of any window, counted in cells. They are zero where there is no data."""
@@ -112,10 +112,10 @@ class Tiles(ABC):
             if not self.has(member := level.member("dense.i8", *place)):
                 return None
             columns = -(-level.tile_size_px(*place)[0] // CELL_PX)
-            return self._stored(member).reshape(-1, columns, CHANNELS)
+            return self.stored(member).reshape(-1, columns, CHANNELS)
 
-        stored = np.zeros((height, width, CHANNELS), np.int8)
-        return _mosaic(stored, column, row, TILE_CELLS, tile) * np.float32(1 / CELL_SCALE)
+        packed = np.zeros((height, width, CHANNELS), np.int8)
+        return _mosaic(packed, column, row, TILE_CELLS, tile) * np.float32(1 / CELL_SCALE)
 
     def picture(
         self, level: Level, column: int, row: int, width: int, height: int
@@ -221,7 +221,7 @@ class MapPack(Tiles):
             key=lambda level: abs(np.log(view_area_m2 / level.grid.pixel_m**2 / VIEW_AREA_PX)),
         )
 
-    def _stored(self, member: str) -> NDArray[np.int8]:
+    def stored(self, member: str) -> NDArray[np.int8]:
         if member not in self._mapped:
             size = len(self.read(member))  # Checks the CRC, once.
             header = self._archive.getinfo(member).header_offset

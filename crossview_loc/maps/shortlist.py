@@ -20,13 +20,14 @@ from crossview_loc.runtime.descriptor import Cells
 
 # A summary is this many samples square, this many places apart. So are the summaries.
 _SAMPLES, _STEP_PLACES = 9, 2
-_CHANNELS = 16
-_BLUR_PLACES = 0.7
+_CHANNELS = 32
+_BLUR_PLACES = 1.0
 _WIDTH = _SAMPLES**2 * _CHANNELS
 _RECIPE = f"PQ{_WIDTH // 4}x4fs"
 _TILE_PLACES = TILE_PX // PLACE_PX
 _SHARD_TILES = 8
-_TRAINING_TILES = 12
+_KEPT_SHARDS = 16  # Of 21 MB each.
+_TRAINING_TILES = 4
 _HITS_PER_QUERY = 20
 
 type Places = NDArray[np.int32]
@@ -39,7 +40,9 @@ def _summaries(places: Cells) -> Cells:
     margin = TEMPLATE_SIDE // 2 - _SAMPLES // 2 * _STEP_PLACES
     samples = blurred[margin:-margin:_STEP_PLACES, margin:-margin:_STEP_PLACES]
     windows = sliding_window_view(samples, (_SAMPLES, _SAMPLES), axis=(0, 1))
-    return windows.transpose(0, 1, 3, 4, 2).reshape(*windows.shape[:2], _WIDTH)
+    summaries = windows.transpose(0, 1, 3, 4, 2).reshape(*windows.shape[:2], _WIDTH)
+    # Or bold ground would crowd the list, whatever is asked.
+    return summaries / (np.linalg.norm(summaries, axis=2, keepdims=True) + np.float32(1e-6))
 
 
 def _of_tile(tiles: Tiles, level: Level, column: int, row: int) -> tuple[Cells, Places]:
@@ -90,12 +93,11 @@ class Shortlist:
 
     def __init__(self, tiles: Tiles, pool: Executor) -> None:
         self._tiles, self._pool = tiles, pool
-        self._shard = functools.cache(self._load)
+        self._shard = functools.lru_cache(_KEPT_SHARDS)(self._load)
 
     def search(self, level: Level, templates: Cells, count: int, window: Window | None) -> Places:
         """The (column, row) of up to `count` distinct places, likeliest first."""
         queries = np.concatenate([_summaries(template)[0] for template in templates])
-        queries /= np.linalg.norm(queries, axis=1, keepdims=True) + 1e-6
         grid = level.grid.every(PLACE_PX)
 
         def hits(corner: tuple[int, int]) -> tuple[NDArray[np.float32], Places]:
@@ -124,12 +126,12 @@ class Shortlist:
 
     def _load(self, level: Level, corner: tuple[int, int]) -> tuple[faiss.Index, Places]:
         index, places = (
-            self._tiles.read(level.member(f"shortlist.{suffix}", *corner))
+            self._tiles.stored(level.member(f"shortlist.{suffix}", *corner))
             for suffix in ("faiss", "i32")
         )
         return (
-            faiss.deserialize_index(np.frombuffer(index, np.uint8)),
-            np.frombuffer(places, "<i4").reshape(-1, 2),
+            faiss.deserialize_index(index.view(np.uint8)),
+            places.view("<i4").reshape(-1, 2),
         )
 
 

@@ -28,7 +28,7 @@ class Staging(Tiles):
         with atomic_write(self.path / member) as file:
             file.write(data)
 
-    def _stored(self, member: str) -> NDArray[np.int8]:
+    def stored(self, member: str) -> NDArray[np.int8]:
         return np.frombuffer(self.read(member), np.int8)
 
 

@@ -23,7 +23,7 @@ class DenseNetwork(nn.Module):
         self.head = nn.Linear(resnet.TAP_CHANNELS, CHANNELS, bias=False)
         state = self.state_dict()
         self.load_state_dict(state | {n: torch.tensor(weights[n]) for n in state if n in weights})
-        self.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last).eval()
 
     def train(self, mode: bool = True) -> Self:
         """Batch norm stays frozen: a few aerial crops give far worse statistics than it has."""
