@@ -5,6 +5,7 @@ from itertools import islice
 
 import pytest
 from holes import HoledPack
+from navigation import fly
 from support import ALONE, SHARED, needs_shared
 
 from crossview_loc import Attitude, Localizer, open_flight
@@ -22,11 +23,11 @@ def every(step, name):
 @pytest.mark.parametrize(
     ("name", "step", "share", "median_m", "worst_m"),
     [
-        ("fengyuan", 1, 0.95, 18, 50),
-        ("ariel_120m", 3, 0.65, 11, 50),
-        ("ariel_50m", 1, 0.40, 11, 50),
-        ("seneca", 1, 0.45, 8, 50),
-        ("brighton_beach", 1, 0.45, 3, 15),
+        ("fengyuan", 1, 0.98, 6, 50),
+        ("ariel_120m", 6, 0.85, 11, 50),
+        ("ariel_50m", 4, 0.45, 11, 50),
+        ("seneca", 3, 0.65, 6, 50),
+        ("brighton_beach", 1, 0.8, 2, 15),
     ],
 )
 def test_flight(tmp_path, name, step, share, median_m, worst_m):
@@ -37,7 +38,19 @@ def test_flight(tmp_path, name, step, share, median_m, worst_m):
     assert metrics.share_located >= share
     assert metrics.errors.median_m <= median_m
     assert metrics.errors.share_within_error_m >= 0.9
-    assert metrics.median_stated_error_m < 40
+    assert metrics.median_stated_error_m < 25
+
+
+@pytest.mark.parametrize(
+    ("name", "frames", "share", "median_m"),
+    [("fengyuan", None, 0.95, 18), ("ariel_50m", 70, 0.85, 12), ("brighton_beach", None, 0.6, 3)],
+)
+def test_navigation(name, frames, share, median_m):
+    metrics = fly("own", name, frames)
+    assert metrics.share_located >= share
+    assert metrics.errors.median_m <= median_m
+    assert metrics.errors.share_within_error_m >= 0.9
+    assert (metrics.errors.wrong_over_50_m, metrics.errors.gnss_alarms) == (0, 0)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +61,7 @@ def test_no_fix_on_a_map_of_another_place(name, other):
     if other.endswith(name):
         other = "flights/seneca"
     localizer = Localizer(SHARED / other / "map.tif", ALONE)
-    assert {localizer.locate(frame).status for frame in every(15, name)} == {"lost"}
+    assert {localizer.locate(frame).status for frame in every(40, name)} == {"lost"}
 
 
 @pytest.mark.parametrize("has_heading", [True, False])

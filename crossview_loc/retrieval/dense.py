@@ -3,13 +3,14 @@
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from crossview_loc.config import Config
+from crossview_loc.geo.ground_view import area_m2, footprint_m
 from crossview_loc.geo.pose import Pose, project
 from crossview_loc.maps import places
 from crossview_loc.maps.heights import Heights
@@ -21,7 +22,9 @@ from crossview_loc.retrieval.templates import HEADING_STEP_DEG, Template, templa
 from crossview_loc.runtime.descriptor import Cells
 
 # A best score this far above the next ends the search before wider guesses are tried.
-_CLEAR_LEAD = 1.8
+# On real flights, no wrong place led by more than 1.2.
+_CLEAR_LEAD = 1.5
+_MIN_GLANCE_PX = 8000
 _SAME_PLACE_STEPS = 7
 
 
@@ -82,7 +85,10 @@ class DenseRetriever:
                 (height_agl_m, levels[min(level.index + 1, len(levels) - 1)])
                 for height_agl_m, level in heights
             ]
-            if number == 0 and coarser != heights:
+            top_m, top = coarser[-1]
+            outline_m = footprint_m(frame.camera, replace(poses[0], height_agl_m=top_m))
+            is_telling = area_m2(outline_m) / top.grid.pixel_m**2 > _MIN_GLANCE_PX
+            if number == 0 and coarser != heights and is_telling:
                 yield poses, coarser, _GLANCE
             yield poses, heights, _SEARCH
 
@@ -113,9 +119,9 @@ class DenseRetriever:
         self, level: Level, templates: Cells, effort: _Effort, window: Window | None
     ) -> Iterator[Scores]:
         manifest = self._pack.manifest
-        area_m2 = min(manifest.area_m2, math.pi * window.radius_m**2 if window else math.inf)
+        wanted_m2 = min(manifest.area_m2, math.pi * window.radius_m**2 if window else math.inf)
         is_listed = level.index < manifest.shortlisted_levels
-        if is_listed and places.count(level, area_m2) > effort.scanned:
+        if is_listed and places.count(level, wanted_m2) > effort.scanned:
             spots = self._shortlist.search(level, templates, effort.spots, window)
             return self._correlator.spots(level, templates, spots)
         return self._correlator.scan(level, templates, window)
