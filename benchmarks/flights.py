@@ -55,9 +55,7 @@ def fly(folder, trial):
     about_m = np.median(np.hypot(*(misses_m - np.median(misses_m, axis=0)).T))
     near = (np.hypot(*np.transpose(misses_m)) <= 20).sum()
     print(f"{near} within 20 m; median {about_m:.1f} m about the map's offset")
-    print(
-        f"a frame takes {np.median(times_s):.3f} s at the median, {np.mean(times_s):.3f} s on average"
-    )
+    print(f"a frame takes {np.median(times_s):.3f} s median, {np.mean(times_s):.3f} s mean")
 
 
 def main():

@@ -26,7 +26,7 @@ from rasterio.transform import from_origin
 from crossview_loc import Localizer, build_pack, open_flight
 from crossview_loc.evaluation.truth import Truth
 from crossview_loc.geo.grid import Grid
-from crossview_loc.maps.pack import MANIFEST, TILE_PX, MapPack
+from crossview_loc.maps.pack import MANIFEST, NETWORK, QUICK_NETWORK, TILE_PX, MapPack
 from crossview_loc.maps.places import PLACE_PX
 from crossview_loc.maps.raster import open_raster
 
@@ -120,7 +120,8 @@ def write_copies(source, path, copies=10):
         for level, gap in zip(manifest["levels"], gaps, strict=True):
             level["height_px"] += (copies - 1) * gap * TILE_PX
         archive.writestr(MANIFEST, json.dumps(manifest | {"area_m2": copies * manifest["area_m2"]}))
-        archive.writestr("dense/network.onnx", given.read("dense/network.onnx"))
+        for name in (NETWORK, QUICK_NETWORK):
+            archive.writestr(name, given.read(name))
         for member in map(Path, filter(lambda name: name.count("/") == 2, given.namelist())):
             column, row = map(int, member.stem.split("_"))
             for copy in range(copies):

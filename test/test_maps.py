@@ -18,9 +18,10 @@ from crossview_loc.geo.pose import Pose
 from crossview_loc.maps import cells
 from crossview_loc.maps.cache import open_map
 from crossview_loc.maps.landscape import write_landscape
-from crossview_loc.maps.pack import TILE_CELLS, MapPack
+from crossview_loc.maps.pack import NETWORK, TILE_CELLS, MapPack
 from crossview_loc.maps.raster import open_raster
 from crossview_loc.runtime.descriptor import describe
+from crossview_loc.runtime.network import Network
 from crossview_loc.runtime.resnet import resnet_path
 
 DATA = Path(__file__).parent / "data"
@@ -104,9 +105,20 @@ def test_scales_follow_the_heights_and_never_pass_the_source(pack, small, tmp_pa
 
 def test_tiles_show_no_seams(pack):
     level, start = pack.manifest.levels[0], TILE_CELLS - 20
-    whole = describe(pack.network(2), *pack.picture(level, 8 * start, 8 * start, 320, 320))
+    whole = describe(
+        Network(pack.read(NETWORK), 2), *pack.picture(level, 8 * start, 8 * start, 320, 320)
+    )
     stored = pack.cells(level, start, start, 40, 40)
     assert np.vecdot(whole - stored, whole - stored)[12:-12, 12:-12].max() < 0.01
+
+
+def test_the_integer_network_describes_a_frame_as_the_exact_one_does(pack, frames):
+    image = frames[0].image[::3, ::3].copy()
+    quick, exact = (
+        describe(network, image, np.ones(image.shape[:2], bool))
+        for network in (pack.network(2), Network(pack.read(NETWORK), 2))
+    )
+    assert 0.95 < np.vdot(quick, exact) / np.linalg.norm(quick) / np.linalg.norm(exact) < 0.9999
 
 
 def test_a_pack_of_format_1_still_locates(tmp_path):

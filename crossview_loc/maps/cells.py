@@ -4,18 +4,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from crossview_loc.errors import CrossviewError
-from crossview_loc.maps.pack import CELL_SCALE, NETWORK, TILE_PX, Level, Tiles
+from crossview_loc.geo.camera import Image
+from crossview_loc.maps.pack import CELL_SCALE, NETWORK, QUICK_NETWORK, TILE_PX, Level, Tiles
 from crossview_loc.maps.pictures import fill_gaps
 from crossview_loc.maps.staging import Staging
 from crossview_loc.runtime import resnet
-from crossview_loc.runtime.descriptor import CELL_PX, Cells, describe, whitening
+from crossview_loc.runtime.descriptor import CELL_PX, describe, whitening
 from crossview_loc.runtime.network import Network
+from crossview_loc.runtime.quantize import quantized
 
 _HALO_PX = 80  # Covers the network's reach and the local mean, so that tiles show no seams.
 _SAMPLE_PX = 256
 _SAMPLES_PER_LEVEL = 16
+_EXAMPLES = 16
 
 
 def fitted_network(
@@ -24,12 +28,18 @@ def fitted_network(
     """On one thread, since tiles are described side by side."""
     if not staging.has(NETWORK):
         raw = Network(resnet.descriptor_graph(weights), threads)
-        samples = list(_sample_cells(staging, levels, raw))
+        pictures = list(_samples(staging, levels))
+        samples = [
+            raw(image[None])[0][valid[::CELL_PX, ::CELL_PX]][::2] for image, valid in pictures
+        ]
         if sum(map(len, samples)) < 256:
             raise CrossviewError(
                 f"{source} is all nodata, blank or too small: give imagery of the flight's area"
             )
-        staging.write(NETWORK, resnet.descriptor_graph(weights, whitening(np.concatenate(samples))))
+        graph = resnet.descriptor_graph(weights, whitening(np.concatenate(samples)))
+        examples = [image for image, _ in pictures[:: -(-len(pictures) // _EXAMPLES)]]
+        staging.write(QUICK_NETWORK, quantized(graph, examples))
+        staging.write(NETWORK, graph)
     return Network(staging.read(NETWORK), 1)
 
 
@@ -45,8 +55,8 @@ def write_cells(staging: Staging, network: Network, level: Level, column: int, r
     staging.write(member, np.clip(np.rint(cells * CELL_SCALE), -127, 127).astype(np.int8).tobytes())
 
 
-def _sample_cells(tiles: Tiles, levels: list[Level], network: Network) -> Iterator[Cells]:
-    """Raw cells from textured patches all over the map, at every level."""
+def _samples(tiles: Tiles, levels: list[Level]) -> Iterator[tuple[Image, NDArray[np.bool_]]]:
+    """Textured patches all over the map, at every level."""
     random = np.random.default_rng(0)
     for level in levels:
         places = [
@@ -60,6 +70,6 @@ def _sample_cells(tiles: Tiles, levels: list[Level], network: Network) -> Iterat
         for index in random.permutation(len(places)):
             image, valid = tiles.picture(level, *places[index], _SAMPLE_PX, _SAMPLE_PX)
             if valid.any() and image[valid].std(axis=0).max() > 1:
-                yield network(fill_gaps(image, valid)[None])[0][valid[::CELL_PX, ::CELL_PX]][::2]
+                yield fill_gaps(image, valid), valid
                 if (taken := taken + 1) == _SAMPLES_PER_LEVEL:
                     break

@@ -30,6 +30,7 @@ FORMAT_VERSION = 1
 SUFFIX = ".cvmap"
 MANIFEST = "manifest.json"
 NETWORK = "dense/network.onnx"
+QUICK_NETWORK = "dense/network.int8.onnx"
 ELEVATIONS = "terrain/elevations.npy"
 LEVEL_STEP = 1.6
 TILE_PX = 1024
@@ -198,9 +199,10 @@ class MapPack(Tiles):
         return Terrain(self.manifest.terrain, np.load(io.BytesIO(self.read(ELEVATIONS))))
 
     def network(self, threads: int) -> Network:
-        """The network that described the map. Stages in one process share it."""
+        """The map's network, for frames. Stages in one process share it."""
         if threads not in self._networks:
-            self._networks[threads] = Network(self.read(NETWORK), threads)
+            member = QUICK_NETWORK if self.has(QUICK_NETWORK) else NETWORK
+            self._networks[threads] = Network(self.read(member), threads)
         return self._networks[threads]
 
     def index_card(self, method: str) -> IndexCard:

@@ -96,16 +96,20 @@ class Reranker(ABC):
         prior: Prior,
         extra: Sightlines = _NO_MATCHES,
         is_expected: bool = False,
+        is_clear: bool = False,
     ) -> Registration | None:
         """Fit to the blocks and `extra`, and look again until the pose stays where it is.
 
         A search's pose is coarse, so only an expected one can be settled by its first look.
+        For a clear winner, that look can be a cheap one.
         """
         unsettled, terrain = None, self._pack.terrain
         with suppress(NoFixError):
             if terrain and not is_expected:
                 pose = _over_terrain(frame, pose, terrain)
-            for number in range(_MAX_LOOKS):
+            if is_clear:
+                pose = self._glanced(frame, pose, prior)
+            for number in range(int(is_clear), _MAX_LOOKS):
                 look = self._look(frame, pose)
                 registration, moved_cells = self._register(frame, look, prior, extra)
                 is_settled = (number > 0 or is_expected) and moved_cells < _SETTLED_CELLS
@@ -115,6 +119,13 @@ class Reranker(ABC):
                     return self._confirmed(frame, registration, prior)
                 pose, unsettled = registration.fix.pose, replace(registration, can_win=False)
         return unsettled
+
+    def _glanced(self, frame: Frame, pose: Pose, prior: Prior) -> Pose:
+        with suppress(NoFixError):
+            look = self._look(frame, pose, 1 / LEVEL_STEP)
+            if (fix := self._register(frame, look, prior)[0].fix).evidence > _PROMISING_EVIDENCE:
+                return fix.pose
+        return pose
 
     def _confirmed(self, frame: Frame, registration: Registration, prior: Prior) -> Registration:
         """In doubt, look closer. Fine detail tells look-alikes apart, and shows in bare fields."""
@@ -130,8 +141,12 @@ class Reranker(ABC):
 
     def _look(self, frame: Frame, pose: Pose, zoom: float = 1) -> Look:
         level, terrain = self._pack.level_for(frame.camera, pose), self._pack.terrain
+        pixel_m, levels = level.grid.pixel_m, self._pack.manifest.levels
+        if zoom < 1:
+            level = levels[min(level.index + 1, len(levels) - 1)]
+        grid = level.grid.every(1 / max(zoom, 1))
         view = ground_view(
-            frame.image, frame.camera, pose, level.grid.every(1 / zoom), CELL_PX, terrain, zoom
+            frame.image, frame.camera, pose, grid, CELL_PX, terrain, pixel_m / grid.pixel_m
         )
         cells = describe(self._network, view.image, view.seen)
         column, row = (pixel // CELL_PX - REACH_CELLS for pixel in view.corner_px)
@@ -145,7 +160,7 @@ class Reranker(ABC):
         return Look(pose, grid, blocks, project(pose.image_from_ground(frame.camera), flat_m))
 
     def _map_cells(self, level: Level, zoom: float, *window: int) -> Cells:
-        if zoom == 1:
+        if zoom <= 1:
             return self._pack.cells(level, *window)
         # From the finest picture that helps, enlarged if the pack has none so fine.
         source = self._pack.manifest.levels[max(level.index - 1, 0)]
