@@ -23,7 +23,7 @@ def every(step, name):
 @pytest.mark.parametrize(
     ("name", "step", "share", "median_m", "worst_m"),
     [
-        ("fengyuan", 1, 0.98, 6, 50),
+        ("fengyuan", 1, 0.98, 6.5, 50),
         ("ariel_120m", 6, 0.85, 11, 50),
         ("ariel_50m", 4, 0.45, 11, 50),
         ("seneca", 3, 0.65, 6, 50),

@@ -40,7 +40,7 @@ class Reading:
 
 class Telemetry:
     def __init__(self, config: Config) -> None:
-        self._mount = config.mount
+        self._mount, self._datum = config.mount, config.height_datum
         is_feeding = config.autopilot.gps_input or config.autopilot.mavros
         self._own_slot = config.autopilot.gps_id if is_feeding else None
         self._receiver_slot: int | None = None
@@ -55,12 +55,15 @@ class Telemetry:
                 return self._body([message.yaw, message.pitch, message.roll])
             case "GIMBAL_DEVICE_ATTITUDE_STATUS":
                 return self._gimbal(message.q, message.flags)
-            case "DISTANCE_SENSOR" if message.orientation == _FACING_DOWN:
+            case "DISTANCE_SENSOR" if (
+                message.orientation == _FACING_DOWN and self._datum == "ground"
+            ):
                 if message.min_distance < message.current_distance < message.max_distance:
                     self._ranged_s = now_s
                     return Reading(height_agl_m=message.current_distance / 100 * self._upright)
             case "GLOBAL_POSITION_INT" if now_s - self._ranged_s > _RANGE_FRESH_S:
-                return Reading(height_agl_m=message.relative_alt / 1e3)
+                height_mm = message.alt if self._datum == "sea" else message.relative_alt
+                return Reading(height_agl_m=height_mm / 1e3)
             case "GPS_RAW_INT" | "GPS2_RAW" if message.fix_type >= 3:
                 if (slot := _GNSS_SLOTS[kind]) != self._own_slot:
                     return self._gnss(slot, message.lat / 1e7, message.lon / 1e7)

@@ -31,7 +31,7 @@ from crossview_loc.geo.mounting import body_orientation
 from crossview_loc.geo.pose import Pose as CameraPose
 from crossview_loc.records import Candidate, Position
 
-# The map has no terrain, so altitude is NaN; this keeps a careless reader from trusting it.
+# Altitude is not measured, so it is NaN; this keeps a careless reader from trusting it.
 _UNKNOWN_VARIANCE = 1e12
 
 
