@@ -3,9 +3,9 @@
     python benchmarks/gate.py
 
 cut       its own map, less the ground that it shows
-blank     the same, with no heading and no height
+blank     the same, for every fourth frame, with no heading and no height
 mirrored  the frame mirrored, on its own map
-others    the other sites' maps, a square kilometre of Californian towns, and the distractor
+others    the other sites' maps, three maps of Californian towns, and the distractor
 
 A pair that is refused before any search is not counted. Then each site is left out: the gate
 is set 10% above the other sites' worst false match, and judged on that site.
@@ -20,7 +20,6 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 from flights import FLIGHTS, SHARED
 from holes import HoledPack
 from large import blocks, save
@@ -56,19 +55,22 @@ def run(job):
     pack, frames = open_map(path), open_flight(SHARED / "flights" / name)
     results = []
     if trial == "cut":
-        for frame, estimate in zip(frames, Localizer(pack, ONE_CORE).smooth(frames), strict=True):
+        estimates = Localizer(pack, ONE_CORE).smooth(frames)
+        for number, (frame, estimate) in enumerate(zip(frames, estimates, strict=True)):
             if estimate.position:
                 holed = HoledPack.under(pack, frame, estimate.position)
                 stages = make_retriever(holed, ONE_CORE), make_reranker(holed, ONE_CORE)
                 unknown = replace(frame.attitude, heading_deg=None)
                 blank = replace(frame, height_agl_m=math.nan, attitude=unknown)
-                results += [("cut", judged(*stages, frame)), ("blank", judged(*stages, blank))]
+                results.append(("cut", judged(*stages, frame)))
+                if number % 4 == 0:
+                    results.append(("blank", judged(*stages, blank)))
     else:
         stages = make_retriever(pack, ONE_CORE), make_reranker(pack, ONE_CORE)
         for frame in frames:
             image = frame.image[:, ::-1].copy() if trial == "mirrored" else frame.image
             results.append((trial, judged(*stages, replace(frame, image=image))))
-    print(trial, name, Path(path).parent.name, f"{max(r or 0 for _, r in results):.2f}", flush=True)
+    print(trial, name, Path(path).parts[-2:], f"{max(r or 0 for _, r in results):.2f}", flush=True)
     return [(kind, name, ratio) for kind, ratio in results if ratio is not None]
 
 
@@ -91,14 +93,11 @@ def report(results):
 def main():
     own = {name: SHARED / "flights" / name / "map.tif" for name in FLIGHTS}
     with tempfile.TemporaryDirectory() as scratch:
-        towns = np.reshape(list(islice(blocks(), 4)), (2, 2, 1024, 1024, 3)).swapaxes(1, 2)
-        save(
-            path := Path(scratch, "towns.tif"),
-            towns.reshape(2048, 2048, 3)[:1666, :1666],
-            "EPSG:3857",
-        )
         maps = {site(name): raster for name, raster in own.items()}
-        maps |= {"towns": path, "distractor": SHARED / "imagery/distractor/map.tif"}
+        maps["distractor"] = SHARED / "imagery/distractor/map.tif"
+        for number, towns in enumerate(islice(blocks(), 3)):
+            maps[number] = Path(scratch, f"towns_{number}.tif")
+            save(maps[number], towns, "EPSG:3857")
         jobs = [(trial, n, own[n]) for trial in ("cut", "own", "mirrored") for n in FLIGHTS]
         jobs += [
             ("others", n, raster) for n in FLIGHTS for s, raster in maps.items() if s != site(n)

@@ -172,6 +172,17 @@ def test_a_rangefinder_is_preferred_while_it_sees_the_ground():
     assert telemetry.read(fused, 2).height_agl_m == 61.5
 
 
+@pytest.mark.parametrize(
+    ("settings", "height_m"),
+    [({"height_datum": "sea"}, 500), ({"height_datum": "takeoff", "takeoff": "1,2"}, 61.5)],
+)
+def test_other_datums_take_no_range(settings, height_m):
+    telemetry = Telemetry(load_config(None, settings))
+    assert telemetry.read(CODEC.distance_sensor_encode(0, 10, 10_000, 800, 0, 0, 25, 0), 0) is None
+    fused = CODEC.global_position_int_encode(0, 1, 2, 500_000, 61_500, 3, 4, 5, 0)
+    assert telemetry.read(fused, 0).height_agl_m == height_m
+
+
 def test_our_own_output_is_no_gnss():
     telemetry = Telemetry(load_config(None, {"autopilot.mavros": True}))
     ours = CODEC.gps2_raw_encode(0, 3, 10**7, 10**7, *[0] * 8)

@@ -98,6 +98,7 @@ def build_pack(
                 tile_index=index_card,
                 terrain=terrain.grid if terrain else None,
                 shortlisted_levels=len(large),
+                is_trained=resnet.HEAD in weights,
             )
             text = manifest.model_dump_json(indent=1, exclude_none=True)
             staging.write(pack.MANIFEST, text.encode())

@@ -88,6 +88,7 @@ class Manifest(_Version):
     tile_index: IndexCard | None = None
     terrain: Grid | None = None
     shortlisted_levels: int = 0
+    is_trained: bool = False
 
 
 class Tiles(ABC):

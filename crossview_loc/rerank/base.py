@@ -46,6 +46,7 @@ class Look:
     grid: Grid
     blocks: Blocks
     image_px: Points
+    is_closer: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,9 +135,9 @@ class Reranker(ABC):
         with suppress(NoFixError):
             look = self._look(frame, registration.fix.pose, LEVEL_STEP)
             closer, moved_cells = self._register(frame, look, prior)
-            evidence = gate.CLOSER_WORTH * closer.fix.evidence
-            if evidence > registration.fix.evidence and moved_cells < LEVEL_STEP * _SETTLED_CELLS:
-                return replace(registration, fix=replace(closer.fix, evidence=evidence))
+            is_settled = moved_cells < LEVEL_STEP * _SETTLED_CELLS
+            if is_settled and closer.fix.evidence > registration.fix.evidence:
+                return replace(registration, fix=closer.fix)
         return registration
 
     def _look(self, frame: Frame, pose: Pose, zoom: float = 1) -> Look:
@@ -157,7 +158,8 @@ class Reranker(ABC):
         grid = view.grid.every(CELL_PX)
         centres_m = project(grid.ground_from_pixel, blocks.centres)
         flat_m = terrain.flattened_m(pose, centres_m) if terrain else centres_m
-        return Look(pose, grid, blocks, project(pose.image_from_ground(frame.camera), flat_m))
+        image_px = project(pose.image_from_ground(frame.camera), flat_m)
+        return Look(pose, grid, blocks, image_px, zoom > 1)
 
     def _map_cells(self, level: Level, zoom: float, *window: int) -> Cells:
         if zoom <= 1:
@@ -184,7 +186,8 @@ class Reranker(ABC):
             rise_m = terrain.rise_m(solved, project(grid.ground_from_pixel, blocks.centres))
         moved_m = ground_seen(solved.state, frame.camera, look.image_px, rise_m)
         shifts = project(grid.pixel_from_ground, moved_m) - blocks.centres
-        fix = Fix(solved, solution.covariance_m2.tolist(), gate.evidence(blocks, shifts))
+        worth = gate.WORTH[self._pack.manifest.is_trained, look.is_closer]
+        fix = Fix(solved, solution.covariance_m2.tolist(), worth * gate.evidence(blocks, shifts))
         known_deg = frame.attitude.heading_deg
         change_deg = 0 if known_deg is None else solved.heading_deg - known_deg
         has_height = math.isfinite(frame.height_agl_m) or frame.altitude_m is not None

@@ -86,6 +86,7 @@ def test_flight_computes_what_training_did(model, frames):
 
 def test_its_pack_locates(model, raster, frames, rendered, tmp_path, refusal):
     pack = build_pack(raster, tmp_path / "m.cvmap", (110, 130), model)
+    assert pack.manifest.is_trained
     assert miss_m(Localizer(pack, ALONE).locate(frames[0]), rendered.truth()[0]) < 4
     assert "crossview map --model" in refusal("export", model)
 
