@@ -37,7 +37,8 @@ OUTPUTS = {
     "candidates": PoseArray,
     "match_image": Image,
 }
-domains = itertools.count(40 + os.getpid() % 20)
+# Apart for each of two pytest-xdist workers.
+domains = itertools.count(40 + 30 * (os.getenv("PYTEST_XDIST_WORKER") == "gw1") + os.getpid() % 10)
 
 
 def colcon_install(workspace):

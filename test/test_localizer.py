@@ -122,6 +122,8 @@ def test_spoilt_images_are_lost(localizer, frames, spoil, reason):
         ({"height_agl_m": 5.0}, "too low"),
         ({"height_agl_m": 9000.0}, "too high"),
         ({"attitude": Attitude(0, 30, 0)}, "does not look at the ground"),
+        ({"attitude": Attitude(173, 9, 90)}, "near the horizon"),
+        ({"attitude": Attitude(14, -150, -60)}, "near the horizon"),
     ],
 )
 def test_unusable_priors_give_their_reason(localizer, frames, change, reason):

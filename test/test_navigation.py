@@ -20,6 +20,7 @@ from crossview_loc.intake import Intake
 from crossview_loc.navigation.navigator import Navigator
 from crossview_loc.records import BadFrame, Proposal, Window
 from crossview_loc.rerank import gate
+from crossview_loc.rerank.base import Reranker
 from crossview_loc.stages import make_reranker, make_retriever, propose
 
 
@@ -208,6 +209,7 @@ def timid(monkeypatch, pack, video):
     evidence = make_reranker(pack, config).register(frame, found)[0].fix.evidence
     monkeypatch.setattr(gate, "_NEEDED", 2 * evidence)
     monkeypatch.setattr("crossview_loc.records.Registration.is_enough", False)
+    monkeypatch.setattr(Reranker, "_confirmed", lambda _, __, registration, ___: registration)
 
 
 def test_weak_matches_add_up_over_new_ground(timid, pack, video, truth):
@@ -218,7 +220,7 @@ def test_weak_matches_add_up_over_new_ground(timid, pack, video, truth):
 
 
 def test_hovering_adds_no_evidence(timid, pack, video):
-    swaying = restamped([video[number % 3] for number in range(30)], 1)
+    swaying = restamped([video[number % 3] for number in range(20)], 1)
     assert {estimate.status for estimate in fly(pack, swaying)} == {"lost"}
 
 

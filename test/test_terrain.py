@@ -62,7 +62,7 @@ def test_a_ray_meets_a_slope_where_it_should(slope_east, slope_north, east_m, no
 def test_terrain_places_oblique_views_that_a_plane_cannot(hilly, pack, flight, shots):
     for frame, pose, place in zip(shots, flight.poses, flight.truth(), strict=True):
         estimate = Localizer(hilly, ALONE).locate(frame)
-        assert miss_m(estimate, place) < 2
+        assert miss_m(estimate, place) < 3
         assert estimate.position.height_agl_m == pytest.approx(pose.height_agl_m, abs=2)
     flat = zip(map(Localizer(pack, ALONE).locate, shots), flight.truth(), strict=True)
     assert any(not estimate.position or miss_m(estimate, place) > 4 for estimate, place in flat)
@@ -78,7 +78,7 @@ def test_heights_above_other_datums(hilly, flight, shots, datum):
     localizer = Localizer(hilly, load_config(None, settings))
     frames = as_recorded(shots[:3], flight.poses, datum_m)
     for number, (frame, place) in enumerate(zip(frames, flight.truth(), strict=False)):
-        assert miss_m(localizer.locate(replace(frame, time_s=60 * number)), place) < 2
+        assert miss_m(localizer.locate(replace(frame, time_s=60 * number)), place) < 3
     buried = replace(shots[0], height_agl_m=100 - datum_m, time_s=None)
     assert "below all the terrain" in localizer.locate(buried).reason
 

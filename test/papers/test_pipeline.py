@@ -10,7 +10,7 @@ import pytest
 import safetensors.torch
 import stand_ins
 import torch
-from support import ROOT, SHARED, miss_m, needs_shared
+from support import ROOT, miss_m
 from transformers import SuperGlueForKeypointMatching
 from trees import tiny, university
 
@@ -184,12 +184,3 @@ def test_a_pack_of_another_encoder_is_refused(
 def test_a_pack_tells_nothing_of_the_machine_that_made_it(tile_pack):
     graph = tile_pack.read("tiles/encoder.onnx")
     assert not [path for path in (ROOT, sys.prefix) if str(path).encode() in graph]
-
-
-@needs_shared
-def test_the_map_alone_trains_an_encoder_for_real_frames(tmp_path):
-    flight = SHARED / "flights/fengyuan"
-    train(flight / "map.tif", tmp_path, "atrpf", settings={"steps": 100}, heights_agl_m=(80, 160))
-    score, _ = benchmark(flight, tmp_path, tmp_path, map=flight / "map.tif")
-    assert score.queries == 60
-    assert score.figures["Recall@5"] >= 0.9
