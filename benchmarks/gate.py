@@ -1,9 +1,9 @@
 """False fixes, over pairs of a real frame and a map that does not contain it.
 
-    python benchmarks/gate.py
+    python benchmarks/gate.py [cut] [mirrored] [others]
 
 cut       its own map, less the ground that it shows
-blank     the same, for every fourth frame, with no heading and no height
+          Every fourth frame is also tried `blank`, with no heading and no height
 mirrored  the frame mirrored, on its own map
 others    the other sites' maps, three maps of Californian towns, and the distractor
 
@@ -11,6 +11,7 @@ A pair that is refused before any search is not counted. Then each site is left 
 is set 10% above the other sites' worst false match, and judged on that site.
 """
 
+import argparse
 import math
 import os
 import tempfile
@@ -91,6 +92,10 @@ def report(results):
 
 
 def main():
+    trials = ("cut", "mirrored", "others")
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("trials", nargs="*", choices=trials)
+    wanted = {"own", *(parser.parse_args().trials or trials)}
     own = {name: SHARED / "flights" / name / "map.tif" for name in FLIGHTS}
     with tempfile.TemporaryDirectory() as scratch:
         maps = {site(name): raster for name, raster in own.items()}
@@ -102,6 +107,7 @@ def main():
         jobs += [
             ("others", n, raster) for n in FLIGHTS for s, raster in maps.items() if s != site(n)
         ]
+        jobs = [job for job in jobs if job[0] in wanted]
         with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             report([result for results in pool.map(run, jobs) for result in results])
 
