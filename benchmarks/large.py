@@ -22,6 +22,7 @@ import numpy as np
 import rasterio
 from flights import ALONE, SHARED
 from rasterio.transform import from_origin
+from video import held_mb
 
 from crossview_loc import Localizer, build_pack, open_flight
 from crossview_loc.evaluation.truth import Truth
@@ -142,8 +143,7 @@ def memory(work):
         located, started_s = [], time.perf_counter()
         for frame in islice(open_flight(SHARED / "flights" / name), 0, None, 4 * step):
             located.append(bool(localizer.locate(frame).position))
-            status = Path("/proc/self/status").read_text()
-            peak_mb = max(peak_mb, int(status.partition("RssAnon:")[2].split()[0]) / 1024)
+            peak_mb = max(peak_mb, held_mb())
         mean_s = (time.perf_counter() - started_s) / len(located)
         print(f"{name}: {sum(located)} of {len(located)} fixed, {mean_s:.1f} s a frame")
     print(f"{path.stat().st_size / 1e9:.1f} GB on disk; {peak_mb:.0f} MB less mapped pages")

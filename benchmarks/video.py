@@ -13,7 +13,6 @@ The flight is kept in WORK, and rendered only if it is absent.
 
 import argparse
 import math
-import resource
 import time
 from dataclasses import replace
 from itertools import count, cycle, islice
@@ -128,6 +127,11 @@ def spoof(raster, pack, folder):
     print([round(drawn_away_m(estimates, truth, pack, way)) for way in range(0, 360, 90)], "m")
 
 
+def held_mb():
+    """Now, and less mapped pages. A peak would hide growth under that of packing the map."""
+    return int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0]) / 1024
+
+
 def hour(raster, pack, folder):
     """Back and forth along the flight's first 20 s."""
     frames = list(circuit(raster, 20, 30))
@@ -135,8 +139,7 @@ def hour(raster, pack, folder):
     for number, frame in zip(count(1), islice(cycle(frames + frames[-2:0:-1]), 30 * 3600)):
         located += bool(localizer.locate(replace(frame, time_s=number / 30)).position)
         if number % (30 * 600) == 0 or number == 30 * 60:
-            peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-            print(f"{number // 1800} min: {located} of {number}, {peak_mb:.0f} MB", flush=True)
+            print(f"{number // 1800} min: {located} of {number}, {held_mb():.0f} MB", flush=True)
 
 
 def main():
