@@ -73,3 +73,12 @@ def test_the_other_end_of_a_stadium_is_no_fix(has_heading):
     if not has_heading:
         frame = replace(frame, attitude=Attitude(roll_deg=0))
     assert Localizer(holed).locate(frame).status == "lost"
+
+
+@pytest.mark.parametrize(("name", "number"), [("fengyuan", 43), ("ariel_50m", 4)])
+def test_a_closer_look_does_not_pass_a_look_alike(name, number):
+    pack = open_map(SHARED / "flights" / name / "map.tif")
+    frames, whole = list(islice(every(1, name), number - 2, number + 1)), Localizer(pack)
+    *_, right = map(whole.locate, frames)
+    holed = HoledPack.under(pack, frames[-1], right.position)
+    assert Localizer(holed, ALONE).locate(frames[-1]).status == "lost"

@@ -25,7 +25,7 @@ _AGAINST_HEADING = 2.0
 _RIVAL_SHARE = 0.7
 # By whether the descriptor is trained, and whether the look is a closer one. Each puts the worst
 # look-alikes of the real flights on one scale.
-WORTH = {(False, False): 1.0, (False, True): 2.0, (True, False): 0.55, (True, True): 0.55}
+WORTH = {(False, False): 1.0, (False, True): 1.4, (True, False): 0.55, (True, True): 0.55}
 _SHIFTS = np.arange(-REACH_CELLS, REACH_CELLS + 1)
 
 
