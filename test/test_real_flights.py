@@ -25,8 +25,8 @@ def every(step, name):
     [
         ("fengyuan", 1, 0.98, 6.5, 50),
         ("ariel_120m", 6, 0.85, 11, 50),
-        ("ariel_50m", 4, 0.45, 11, 50),
-        ("seneca", 3, 0.65, 6, 50),
+        ("ariel_50m", 4, 0.35, 11, 50),
+        ("seneca", 3, 0.6, 6, 50),
         ("brighton_beach", 1, 0.8, 2, 15),
     ],
 )
@@ -76,7 +76,7 @@ def test_the_other_end_of_a_stadium_is_no_fix(has_heading):
 
 
 @pytest.mark.parametrize(("name", "number"), [("fengyuan", 43), ("ariel_50m", 4)])
-def test_a_closer_look_does_not_pass_a_look_alike(name, number):
+def test_the_nearest_look_alikes_give_no_fix(name, number):
     pack = open_map(SHARED / "flights" / name / "map.tif")
     frames, whole = list(islice(every(1, name), number - 2, number + 1)), Localizer(pack)
     *_, right = map(whole.locate, frames)

@@ -14,7 +14,7 @@ _ELSEWHERE_CELLS = 2.5
 # What one independent block earns by chance at a wrong place that the search picked.
 _CHANCE_PER_BLOCK = 0.01
 # Look-alike ground next to the true place sets the floor. A larger map adds luckier accidents.
-_NEEDED = 0.8
+_NEEDED = 0.85
 _NEEDED_PER_DECADE = 0.1
 _SMALL_MAP_CELLS = 100_000
 # One building or pitch can have a twin, so evidence is whole only if most of the view agrees.
