@@ -1,6 +1,7 @@
 """What passes between the stages."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -80,6 +81,11 @@ class Candidate:
     pose: Pose
     score: float
     is_expected: bool = False
+
+
+def is_clear(candidates: Sequence[Candidate]) -> bool:
+    """Whether the first is far ahead. On real flights, no wrong place led by more than 1.2."""
+    return len(candidates) > 1 and candidates[0].score > 1.5 * candidates[1].score
 
 
 @dataclass(frozen=True, slots=True)

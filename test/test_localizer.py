@@ -13,11 +13,14 @@ from crossview_loc import Attitude, Camera, Config, Localizer, build_pack, load_
 from crossview_loc.flights.rendered import RenderedFlight
 from crossview_loc.geo.camera import rectify
 from crossview_loc.geo.pose import Pose
+from crossview_loc.intake import Intake
 from crossview_loc.maps.landscape import write_landscape
 from crossview_loc.maps.places import SEARCH_CHANNELS, TEMPLATE_SIDE, under_template
+from crossview_loc.records import Proposal, Query
 from crossview_loc.rerank.gate import needed_evidence
 from crossview_loc.retrieval.correlation import Correlator
 from crossview_loc.retrieval.dense import DenseRetriever
+from crossview_loc.stages import make_reranker
 
 
 def shoot(raster, pose, **options):
@@ -240,3 +243,12 @@ def test_no_camera_stops_a_flight(localizer, frames):
         frame = replace(frames[0], image=cv2.resize(frames[0].image, size_px), camera=camera)
         estimate = localizer.locate(nonsense(frame, random))
         assert estimate.reason or np.isfinite(astuple(estimate.position)[:3]).all()
+
+
+def test_an_expected_place_is_not_matched_near_the_horizon(pack, raster):
+    reranker, found = make_reranker(pack, Config()), []
+    for pitch_deg in (-27, -22):
+        pose = Pose(0, -200, 100, 0, pitch_deg, 0)
+        query = Query(Intake().admit(shoot(raster, pose)[0]), [pose], searches=False)
+        found.append(len(reranker.judge(query, Proposal([])).registrations))
+    assert found == [1, 0]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossview_loc.errors import NoFixError
+from crossview_loc.geo.attitude import enu_from_optical
 from crossview_loc.geo.camera import Camera, Image, shrink
 from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.pose import Pose, project
@@ -17,6 +18,8 @@ from crossview_loc.geo.terrain import Terrain
 # stops 32 degrees below it, or up to 20 where it would otherwise span too few pixels.
 _RANGES_PER_HEIGHT = 1 / np.tan(np.radians([32.0, 20.0]))
 _WANTED_RANGE_PX = 270
+# Higher up, so little of the image is used that it matches its ground under a false attitude too.
+_MIN_DOWNWARD = np.sin(np.radians(24.0))
 _RIM_ANGLES_RAD = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _RIM = np.column_stack([np.cos(_RIM_ANGLES_RAD), np.sin(_RIM_ANGLES_RAD)])
 _MAX_SIDE_PX = 768
@@ -34,6 +37,11 @@ class GroundView:
     @property
     def rgba(self) -> Image:
         return np.dstack([self.image, self.seen * np.uint8(255)])
+
+
+def check_looks_down(pose: Pose) -> None:
+    if -enu_from_optical(0, pose.pitch_deg, pose.roll_deg)[2, 2] < _MIN_DOWNWARD:
+        raise NoFixError("the camera does not look at the ground, or only near the horizon")
 
 
 def footprint_m(camera: Camera, pose: Pose, pixel_m: float = 0) -> NDArray[np.float64]:
@@ -67,12 +75,10 @@ def overlap(outline_a_m: NDArray[np.float64], outline_b_m: NDArray[np.float64]) 
 
 def new_share(outline_m: NDArray[np.float64], seen_m: Iterable[NDArray[np.float64]]) -> float:
     """The share of an outline's ground that none of the others has."""
-    low_m, high_m = outline_m.min(axis=0), outline_m.max(axis=0)
-    window = square_about((low_m + high_m) / 2, (high_m - low_m).max() / _SHARE_PX, _SHARE_PX)
-    own = mask_of(outline_m, window, (_SHARE_PX, _SHARE_PX))
+    window, own = _thumbnail(outline_m)
     new = own.copy()
     for other_m in seen_m:
-        new &= ~mask_of(other_m, window, (_SHARE_PX, _SHARE_PX))
+        new &= ~mask_of(other_m, window, own.shape)
     return float(new.sum() / own.sum())
 
 
@@ -126,6 +132,13 @@ def mask_of(
     return mask.view(np.bool_)
 
 
+def _thumbnail(outline_m: NDArray[np.float64]) -> tuple[Grid, NDArray[np.bool_]]:
+    """A small square about an outline, and the outline's mask on it."""
+    low_m, high_m = outline_m.min(axis=0), outline_m.max(axis=0)
+    window = square_about((low_m + high_m) / 2, (high_m - low_m).max() / _SHARE_PX, _SHARE_PX)
+    return window, mask_of(outline_m, window, (_SHARE_PX, _SHARE_PX))
+
+
 def _draw(
     image: Image,
     camera: Camera,
@@ -173,11 +186,9 @@ def _drape(
         fine = fine[: size_px[1], : size_px[0]].clip(-1e4, 1e4)
         return np.asarray(cv2.remap(picture, fine, None, cv2.INTER_LINEAR, borderMode=border))
 
-    low_m, high_m = outline_m.min(axis=0), outline_m.max(axis=0)
-    plane = square_about((low_m + high_m) / 2, (high_m - low_m).max() / _SHARE_PX, _SHARE_PX)
-    mask = mask_of(outline_m, plane, (_SHARE_PX, _SHARE_PX)) * np.uint8(255)
+    plane, mask = _thumbnail(outline_m)
     view = sampled(image, pose.image_from_ground(camera), cv2.BORDER_REPLICATE)
-    return view, sampled(mask, plane.pixel_from_ground, cv2.BORDER_CONSTANT) > 200
+    return view, sampled(mask * np.uint8(255), plane.pixel_from_ground, cv2.BORDER_CONSTANT) > 200
 
 
 def _clip(polygon: NDArray[np.float64], line: NDArray[np.float64]) -> NDArray[np.float64]:

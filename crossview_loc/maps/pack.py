@@ -224,6 +224,11 @@ class MapPack(Tiles):
             key=lambda level: abs(np.log(view_area_m2 / level.grid.pixel_m**2 / VIEW_AREA_PX)),
         )
 
+    def beside(self, level: Level, steps: int) -> Level:
+        """The level so many steps coarser, or the last that there is in that direction."""
+        levels = self.manifest.levels
+        return levels[min(max(level.index + steps, 0), len(levels) - 1)]
+
     def stored(self, member: str) -> NDArray[np.int8]:
         if member not in self._mapped:
             size = len(self.read(member))  # Checks the CRC, once.

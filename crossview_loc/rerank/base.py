@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from crossview_loc.config import Config
 from crossview_loc.errors import NoFixError
 from crossview_loc.geo.grid import Grid
-from crossview_loc.geo.ground_view import centroid_m, footprint_m, ground_view
+from crossview_loc.geo.ground_view import centroid_m, check_looks_down, footprint_m, ground_view
 from crossview_loc.geo.pose import Pose, ground_seen, project
 from crossview_loc.geo.pose_fit import Prior, fit_pose
 from crossview_loc.geo.terrain import Terrain
@@ -123,7 +123,7 @@ class Reranker(ABC):
 
     def _glanced(self, frame: Frame, pose: Pose, prior: Prior) -> Pose:
         with suppress(NoFixError):
-            look = self._look(frame, pose, 1 / LEVEL_STEP)
+            look = self._look(frame, pose, is_glance=True)
             if (fix := self._register(frame, look, prior)[0].fix).evidence > _PROMISING_EVIDENCE:
                 return fix.pose
         return pose
@@ -133,41 +133,41 @@ class Reranker(ABC):
         if registration.is_enough:
             return registration
         with suppress(NoFixError):
-            look = self._look(frame, registration.fix.pose, LEVEL_STEP)
+            look = self._look(frame, registration.fix.pose, is_closer=True)
             closer, moved_cells = self._register(frame, look, prior)
             is_settled = moved_cells < LEVEL_STEP * _SETTLED_CELLS
             if is_settled and closer.fix.evidence > registration.fix.evidence:
                 return replace(registration, fix=closer.fix)
         return registration
 
-    def _look(self, frame: Frame, pose: Pose, zoom: float = 1) -> Look:
-        level, terrain = self._pack.level_for(frame.camera, pose), self._pack.terrain
-        pixel_m, levels = level.grid.pixel_m, self._pack.manifest.levels
-        if zoom < 1:
-            level = levels[min(level.index + 1, len(levels) - 1)]
-        grid = level.grid.every(1 / max(zoom, 1))
-        view = ground_view(
-            frame.image, frame.camera, pose, grid, CELL_PX, terrain, pixel_m / grid.pixel_m
-        )
+    def _look(
+        self, frame: Frame, pose: Pose, is_glance: bool = False, is_closer: bool = False
+    ) -> Look:
+        """A glance is drawn one level coarser than usual, and a closer look one finer."""
+        check_looks_down(pose)
+        usual, terrain = self._pack.level_for(frame.camera, pose), self._pack.terrain
+        level = self._pack.beside(usual, int(is_glance))
+        grid = level.grid.every(1 / LEVEL_STEP) if is_closer else level.grid
+        zoom = usual.grid.pixel_m / grid.pixel_m
+        view = ground_view(frame.image, frame.camera, pose, grid, CELL_PX, terrain, zoom)
         cells = describe(self._network, view.image, view.seen)
         column, row = (pixel // CELL_PX - REACH_CELLS for pixel in view.corner_px)
         height, width = (side + 2 * REACH_CELLS for side in cells.shape[:2])
-        blocks = match_blocks(cells, self._map_cells(level, zoom, column, row, width, height))
+        map_cells = self._finer_cells if is_closer else self._pack.cells
+        blocks = match_blocks(cells, map_cells(level, column, row, width, height))
         if len(blocks.centres) < MIN_MATCHES:
             raise NoFixError("too little of the view lies on the map")
         grid = view.grid.every(CELL_PX)
         centres_m = project(grid.ground_from_pixel, blocks.centres)
         flat_m = terrain.flattened_m(pose, centres_m) if terrain else centres_m
         image_px = project(pose.image_from_ground(frame.camera), flat_m)
-        return Look(pose, grid, blocks, image_px, zoom > 1)
+        return Look(pose, grid, blocks, image_px, is_closer)
 
-    def _map_cells(self, level: Level, zoom: float, *window: int) -> Cells:
-        if zoom <= 1:
-            return self._pack.cells(level, *window)
+    def _finer_cells(self, level: Level, *window: int) -> Cells:
         # From the finest picture that helps, enlarged if the pack has none so fine.
-        source = self._pack.manifest.levels[max(level.index - 1, 0)]
+        source = self._pack.beside(level, -1)
         column, row, width_px, height_px = (CELL_PX * cells for cells in window)
-        wanted = level.grid.every(1 / zoom).window(column, row)
+        wanted = level.grid.every(1 / LEVEL_STEP).window(column, row)
         return describe(self._network, *self._pack.resampled(source, wanted, width_px, height_px))
 
     def _register(

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crossview_loc.records import Candidate, Frame, Registration
+from crossview_loc.records import Candidate, Frame, Registration, is_clear
 from crossview_loc.rerank.base import Reranker
 
 # Below this share of the best score, a proposal cannot be the twin of an accepted place.
 _CONTENDER_SHARE = 0.6
-_CLEAR_SHARE = 0.67
 
 
 class DenseReranker(Reranker):
@@ -20,9 +19,9 @@ class DenseReranker(Reranker):
             if candidate.score < bar:
                 break
             prior = self._prior(frame, candidate)
-            is_clear = len(candidates) > 1 and candidates[1].score < _CLEAR_SHARE * candidate.score
+            leads = candidate is candidates[0] and is_clear(candidates)
             if registration := self._settle(
-                frame, candidate.pose, prior, is_expected=candidate.is_expected, is_clear=is_clear
+                frame, candidate.pose, prior, is_expected=candidate.is_expected, is_clear=leads
             ):
                 registrations.append(registration)
                 if registration.is_enough:

@@ -15,15 +15,12 @@ from crossview_loc.geo.pose import Pose, project
 from crossview_loc.maps import places
 from crossview_loc.maps.heights import Heights
 from crossview_loc.maps.pack import Level, MapPack
-from crossview_loc.records import Candidate, Frame, Window
+from crossview_loc.records import Candidate, Frame, Window, is_clear
 from crossview_loc.retrieval.correlation import Correlator, Scores
 from crossview_loc.retrieval.guesses import TOP_K, guesses, heights_to_search
 from crossview_loc.retrieval.templates import HEADING_STEP_DEG, Template, templates_of
 from crossview_loc.runtime.descriptor import Cells
 
-# A best score this far above the next ends the search before wider guesses are tried.
-# On real flights, no wrong place led by more than 1.2.
-_CLEAR_LEAD = 1.5
 _MIN_GLANCE_PX = 8000
 _SAME_PLACE_STEPS = 7
 
@@ -68,8 +65,8 @@ class DenseRetriever:
                 height_px = round(height_agl_m / level.grid.pixel_m, 3)
                 templates = [one for attitude in attitudes for one in drawn(attitude, height_px)]
                 found = _distinct(found + self._search(level, templates, effort, window))
-            if _is_clear(found):
-                return [peak.candidate for peak in found]
+            if is_clear(candidates := [peak.candidate for peak in found]):
+                return candidates
             if effort is _SEARCH:
                 peaks = found
         return [peak.candidate for peak in peaks]
@@ -77,19 +74,15 @@ class DenseRetriever:
     def _searches(
         self, frame: Frame
     ) -> Iterator[tuple[list[Pose], list[tuple[float, Level]], _Effort]]:
-        range_agl_m, levels = self._heights.range_agl_m(frame), self._pack.manifest.levels
+        range_agl_m = self._heights.range_agl_m(frame)
         for number, poses in enumerate(guesses(frame, self._mount_pitch_deg, HEADING_STEP_DEG)):
             heights = heights_to_search(self._pack, frame.camera, poses[0], range_agl_m)
-            # A glance at the next coarser level usually settles it.
-            coarser = [
-                (height_agl_m, levels[min(level.index + 1, len(levels) - 1)])
-                for height_agl_m, level in heights
-            ]
-            top_m, top = coarser[-1]
-            outline_m = footprint_m(frame.camera, replace(poses[0], height_agl_m=top_m))
-            is_telling = area_m2(outline_m) / top.grid.pixel_m**2 > _MIN_GLANCE_PX
-            if number == 0 and coarser != heights and is_telling:
-                yield poses, coarser, _GLANCE
+            if number == 0:  # A glance at the next coarser level usually settles it.
+                coarser = [(height_m, self._pack.beside(level, 1)) for height_m, level in heights]
+                top_m, top = coarser[-1]
+                outline_m = footprint_m(frame.camera, replace(poses[0], height_agl_m=top_m))
+                if coarser != heights and area_m2(outline_m) / top.grid.pixel_m**2 > _MIN_GLANCE_PX:
+                    yield poses, coarser, _GLANCE
             yield poses, heights, _SEARCH
 
     def _search(
@@ -132,10 +125,6 @@ def _tops(scores: Scores) -> NDArray[np.float64]:
     nearby = cv2.dilate(scores.best, np.ones((_SAME_PLACE_STEPS,) * 2, np.uint8))
     rows, columns = np.nonzero((scores.best == nearby) & (scores.best > 0))
     return np.column_stack([columns + scores.column, rows + scores.row, scores.best[rows, columns]])
-
-
-def _is_clear(peaks: list[_Peak]) -> bool:
-    return len(peaks) > 1 and peaks[0].candidate.score > _CLEAR_LEAD * peaks[1].candidate.score
 
 
 def _distinct(peaks: list[_Peak]) -> list[_Peak]:

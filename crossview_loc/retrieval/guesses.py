@@ -5,17 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from crossview_loc.errors import NoFixError
-from crossview_loc.geo.attitude import enu_from_optical
 from crossview_loc.geo.camera import Camera
-from crossview_loc.geo.ground_view import area_m2, footprint_m
+from crossview_loc.geo.ground_view import area_m2, check_looks_down, footprint_m
 from crossview_loc.geo.pose import Pose
 from crossview_loc.maps.pack import LEVEL_STEP, VIEW_AREA_PX, Level, MapPack
 from crossview_loc.records import Frame
 
 TOP_K = 5
 _PITCHES_DEG = (-90.0, -65.0, -45.0)
-# Higher up, so little of the image is used that it matches its ground under a false attitude too.
-_MIN_DEPRESSION_DEG = 24.0
 
 
 def guesses(frame: Frame, mount_pitch_deg: float, heading_step_deg: int) -> Iterator[list[Pose]]:
@@ -59,9 +56,7 @@ def heights_to_search(
 
 
 def level_to_search(pack: MapPack, camera: Camera, pose: Pose) -> Level:
-    downward = -enu_from_optical(0, pose.pitch_deg, pose.roll_deg)[2, 2]
-    if downward < math.sin(math.radians(_MIN_DEPRESSION_DEG)):
-        raise NoFixError("the camera does not look at the ground, or only near the horizon")
+    check_looks_down(pose)
     level = pack.level_for(camera, pose)
     view_area_px = area_m2(footprint_m(camera, pose)) / level.grid.pixel_m**2
     if view_area_px < VIEW_AREA_PX / 12:

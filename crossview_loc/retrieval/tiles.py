@@ -1,6 +1,6 @@
 """The `atrpf` and `rgbd_ema` retrievers: encode the frame, and look it up among the map's tiles."""
 
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,7 +28,6 @@ _MULTI_QUERY_S = 1.0
 @dataclass(frozen=True, slots=True)
 class _Query:
     time_s: float
-    level: Level
     descriptors: Descriptors
 
 
@@ -38,9 +37,8 @@ class TileRetriever:
         self._heights = Heights(pack, config)
         self._index = TileIndex(pack, config.method, config.workers)
         self._mount_pitch_deg = config.mount.pitch_deg
-        self._recent: deque[_Query] = deque(
-            maxlen=0 if config.each_frame else config.multi_query - 1
-        )
+        kept = 0 if config.each_frame else config.multi_query - 1
+        self._recent: dict[Level, deque[_Query]] = defaultdict(lambda: deque(maxlen=kept))
         self._depth = None
         if self._index.encoder.card.uses_depth:
             self._depth = exported(config.model_folder, "midas", "depth", config.workers)
@@ -90,9 +88,9 @@ class TileRetriever:
             return descriptors
         total = descriptors + sum(
             query.descriptors
-            for query in self._recent
+            for query in self._recent[level]
             if 0 < frame.time_s - query.time_s < _MULTI_QUERY_S
-            and (query.level, query.descriptors.shape) == (level, descriptors.shape)
+            and query.descriptors.shape == descriptors.shape
         )
-        self._recent.append(_Query(frame.time_s, level, descriptors))
+        self._recent[level].append(_Query(frame.time_s, descriptors))
         return total / np.linalg.norm(total, axis=1, keepdims=True)

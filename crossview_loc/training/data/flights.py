@@ -6,26 +6,26 @@ from collections.abc import Iterable, Iterator
 from dataclasses import astuple, replace
 
 import cv2
-import numpy as np
 
 from crossview_loc.config import Config
 from crossview_loc.errors import NoFixError
 from crossview_loc.evaluation.truth import LatLon
 from crossview_loc.flights.images import decode_image
 from crossview_loc.geo.camera import Camera, Image
+from crossview_loc.geo.geodesy import haversine_m
 from crossview_loc.geo.ground_view import centroid_m, footprint_m, square_view
 from crossview_loc.geo.pose import Pose, project
 from crossview_loc.intake import Intake
 from crossview_loc.localizer import Localizer
 from crossview_loc.maps.pack import MapPack
 from crossview_loc.maps.tiling import SIDE_PX
-from crossview_loc.records import BadFrame, Frame
+from crossview_loc.records import BadFrame, Estimate, Frame
 from crossview_loc.retrieval.guesses import guesses, level_to_search
 from crossview_loc.training.data.area import Sighting, misrecorded
 from crossview_loc.training.data.split import Random, Shot
 
 # A solved pose stands for the truth only where GNSS confirms it.
-CONFIRMED_M = 30.0
+_CONFIRMED_M = 30.0
 
 
 def flight_sightings(
@@ -50,7 +50,7 @@ def flight_sightings(
             east_m, north_m = pack.frame.to_east_north_m(*place)
             true = replace(recorded, east_m=east_m, north_m=north_m)
             has_heading = frame.attitude.heading_deg is not None
-            if not (trust_attitude and has_heading) and (solved := _solve(localizer, frame, true)):
+            if not (trust_attitude and has_heading) and (solved := _solve(localizer, frame, place)):
                 true = solved
             elif not has_heading:
                 raise NoFixError("no heading")
@@ -77,13 +77,21 @@ def flight_sightings(
         yield Sighting(Shot(frame.name, draw, place), outline_m, pack, level)
 
 
-def _solve(localizer: Localizer, frame: Frame, near: Pose) -> Pose | None:
-    if (fix := localizer.locate(replace(frame, time_s=None)).position) is None:
+def _solve(localizer: Localizer, frame: Frame, place: LatLon) -> Pose | None:
+    return confirmed(localizer.locate(replace(frame, time_s=None)), localizer.pack, place)
+
+
+def confirmed(estimate: Estimate, pack: MapPack, place: LatLon) -> Pose | None:
+    """A fix's pose, if GNSS puts the aircraft there too."""
+    fix = estimate.position
+    if (
+        not fix
+        or estimate.is_tracked
+        or haversine_m(fix.lat_deg, fix.lon_deg, *place) > _CONFIRMED_M
+    ):
         return None
-    east_m, north_m = localizer.pack.frame.to_east_north_m(fix.lat_deg, fix.lon_deg)
-    if np.hypot(east_m - near.east_m, north_m - near.north_m) > CONFIRMED_M:
-        return None
-    return Pose(east_m, north_m, fix.height_agl_m, *astuple(fix.attitude))
+    east_north_m = pack.frame.to_east_north_m(fix.lat_deg, fix.lon_deg)
+    return Pose(*east_north_m, fix.height_agl_m, *astuple(fix.attitude))
 
 
 def _draw(jpeg: bytes, camera: Camera, pose: Pose, pixel_m: float, random: Random | None) -> Image:

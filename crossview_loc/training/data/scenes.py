@@ -3,7 +3,6 @@
 import functools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple
 from pathlib import Path
 
 import cv2
@@ -16,16 +15,15 @@ from crossview_loc.geo.camera import Image, rectify
 from crossview_loc.geo.geodesy import LocalFrame
 from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.ground_view import square_about, square_view
-from crossview_loc.geo.pose import Pose
 from crossview_loc.localizer import Localizer
 from crossview_loc.maps.pack import MapPack
 from crossview_loc.maps.raster import open_raster
 from crossview_loc.maps.tiling import SIDE_PX, Tiling
-from crossview_loc.records import BadFrame, Frame, Status
+from crossview_loc.records import BadFrame, Frame
 from crossview_loc.tables import read_table
 from crossview_loc.training.data.augment import another_day
 from crossview_loc.training.data.batches import Batches, Pair, Sample
-from crossview_loc.training.data.flights import CONFIRMED_M
+from crossview_loc.training.data.flights import confirmed
 from crossview_loc.training.data.split import Random, Shot, Split
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff"}
@@ -123,13 +121,9 @@ def of_flight(
     """Frames whose fix GNSS confirms, redrawn from above, each with the map under it."""
     pack, count = localizer.pack, 0
     for frame, place in frames:
-        fix = (estimate := localizer.locate(frame)).position
-        if isinstance(frame, BadFrame) or not (fix and place and estimate.status == Status.FIX):
+        estimate = localizer.locate(frame)
+        if isinstance(frame, BadFrame) or not (pose := place and confirmed(estimate, pack, place)):
             continue
-        east_north_m = pack.frame.to_east_north_m(fix.lat_deg, fix.lon_deg)
-        if np.hypot(*np.subtract(east_north_m, pack.frame.to_east_north_m(*place))) > CONFIRMED_M:
-            continue
-        pose = Pose(*east_north_m, fix.height_agl_m, *astuple(fix.attitude))
         level = pack.level_for(frame.camera, pose)
         view = square_view(*rectify(frame.image, frame.camera), pose, level.grid.pixel_m, SIDE_PX)
         image, valid = pack.resampled(level, view.grid, SIDE_PX, SIDE_PX)
