@@ -4,7 +4,7 @@ from setuptools import find_packages, setup
 
 NAME = "crossview_loc"
 
-AUTOPILOT = ["pymavlink>=2.4.50", "pyserial>=3.5"]
+AUTOPILOT = ["pymavlink>=2.4.50", "pyserial>=3.5", "pyulog>=1.3"]
 TRAIN = [
     "kornia>=0.10",
     "onnxscript>=0.7",
@@ -26,7 +26,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.12",
     packages=find_packages(include=[f"{NAME}*"]),
-    package_data={NAME: ["py.typed"]},
+    package_data={NAME: ["py.typed"], f"{NAME}.report": ["*.html", "*.js"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -36,13 +36,17 @@ setup(
     ],
     install_requires=[
         "affine>=3",
+        "av>=19.2",
+        "defusedxml>=0.7",
         "faiss-cpu>=1.16",
         "filelock>=4.7",
+        "httpx2>=2.18",
         "huggingface-hub>=2.9",
         "numpy>=2.6",
         "onnx>=1.24",
         "onnxruntime>=1.32",
         "opencv-python-headless>=5.1",
+        "pillow>=13.1",
         "platformdirs>=4.16",
         "pydantic>=2.14",
         "pyproj>=3.8",
@@ -52,12 +56,13 @@ setup(
         "rosbags-image>=0.10.4",
         "safetensors>=0.8",
         "scipy>=1.18",
+        "shapely>=2.2",
         "tqdm>=4.70",
     ],
     extras_require={
         "autopilot": AUTOPILOT,
         "train": TRAIN,
-        "test": [*AUTOPILOT, *TRAIN, "hypothesis", "pytest"],
+        "test": [*AUTOPILOT, *TRAIN, "hypothesis", "playwright", "pytest"],
     },
     entry_points={"console_scripts": [f"crossview = {NAME}.cli.main:main"]},
 )

@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from crossview_loc import Camera, Config, Localizer, open_flight
-from crossview_loc.evaluation.run import save_run
 from crossview_loc.evaluation.truth import Truth
+from crossview_loc.report.run import save_run
 
 SHARED = Path(__file__).parents[2] / "shared"
 FLIGHTS = ("fengyuan", "ariel_120m", "ariel_50m", "seneca", "brighton_beach")

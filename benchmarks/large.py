@@ -10,7 +10,6 @@ distractor map turned and mirrored. The 1,030 km2 pack is ten copies of that pac
 their descriptors negated so that they match nothing. WORK keeps them, in 10 GB.
 """
 
-import argparse
 import json
 import time
 import zipfile
@@ -22,6 +21,7 @@ import numpy as np
 import rasterio
 from flights import ALONE, SHARED
 from rasterio.transform import from_origin
+from trials import chosen
 from video import held_mb
 
 from crossview_loc import Localizer, build_pack, open_flight
@@ -150,14 +150,10 @@ def memory(work):
 
 
 def main():
-    trials = {trial.__name__: trial for trial in (fixes, memory)}
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("trials", nargs="*", choices=trials)
-    arguments = parser.parse_args()
-    prepare(arguments.work)
-    for trial in arguments.trials or trials:
-        trials[trial](arguments.work)
+    work, trials = chosen(__doc__, fixes, memory)
+    prepare(work)
+    for trial in trials:
+        trial(work)
 
 
 if __name__ == "__main__":

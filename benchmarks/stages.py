@@ -6,9 +6,7 @@ WORK is that of papers.py. Networks whose weights cannot be had are timed at ful
 ones, on which their cost does not depend.
 """
 
-import argparse
 import time
-from pathlib import Path
 
 import faiss
 import numpy as np
@@ -17,6 +15,7 @@ import torch
 from flights import SHARED
 from papers import FENGYUAN, METHODS, encoder, pack, with_truth
 from trees import university
+from trials import chosen
 
 import crossview_loc
 from crossview_loc import Config
@@ -136,13 +135,9 @@ def million(work):
 
 
 def main():
-    trials = {trial.__name__: trial for trial in (exported, million)}
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("trials", nargs="*", choices=trials)
-    arguments = parser.parse_args()
-    for trial in arguments.trials or trials:
-        trials[trial](arguments.work)
+    work, trials = chosen(__doc__, exported, million)
+    for trial in trials:
+        trial(work)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ hour      memory over an hour of frames
 The flight is kept in WORK, and rendered only if it is absent.
 """
 
-import argparse
 import math
 import time
 from dataclasses import replace
@@ -19,6 +18,7 @@ from itertools import count, cycle, islice
 from pathlib import Path
 
 import numpy as np
+from trials import chosen
 
 from crossview_loc import Attitude, Camera, Localizer, load_config, localize, open_flight
 from crossview_loc.flights.rendered import Conditions, RenderedFlight
@@ -143,13 +143,9 @@ def hour(raster, pack, folder):
 
 
 def main():
-    trials = {trial.__name__: trial for trial in (rate, drift, blackout, spoof, hour)}
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("trials", nargs="*", choices=trials)
-    arguments = parser.parse_args()
-    for trial in arguments.trials or trials:
-        trials[trial](*prepared(arguments.work))
+    work, trials = chosen(__doc__, rate, drift, blackout, spoof, hour)
+    for trial in trials:
+        trial(*prepared(work))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,10 @@
     threads: 0
     search_memory_mb: 400
     hfov_deg: 0.0
+    calibration: ""
+    camera: ""
+    pitch_deg: 0.0
+    height_m: 0.0
     height_datum: ground
     takeoff: ""
     global_frame_id: map

@@ -10,8 +10,11 @@ if TYPE_CHECKING:
     from crossview_loc.flights import open_flight
     from crossview_loc.geo.attitude import Attitude
     from crossview_loc.geo.camera import Camera
+    from crossview_loc.geotagging.detections import Detection
+    from crossview_loc.geotagging.job import geotag
     from crossview_loc.localizer import Localizer
     from crossview_loc.maps.build import build_pack
+    from crossview_loc.maps.outlook import draw_outlook
     from crossview_loc.offline import localize
     from crossview_loc.records import Estimate, Frame
     from crossview_loc.training.commands import benchmark as benchmark
@@ -23,11 +26,14 @@ __all__ = [
     "Camera",
     "Config",
     "CrossviewError",
+    "Detection",
     "Estimate",
     "Frame",
     "Localizer",
     "build_pack",
+    "draw_outlook",
     "evaluate",
+    "geotag",
     "load_config",
     "localize",
     "open_flight",
@@ -39,11 +45,14 @@ _MODULES = {
     "Camera": "geo.camera",
     "Config": "config",
     "CrossviewError": "errors",
+    "Detection": "geotagging.detections",
     "Estimate": "records",
     "Frame": "records",
     "Localizer": "localizer",
     "build_pack": "maps.build",
+    "draw_outlook": "maps.outlook",
     "evaluate": "evaluation.metrics",
+    "geotag": "geotagging.job",
     "load_config": "config",
     "localize": "offline",
     "open_flight": "flights",

@@ -134,6 +134,10 @@ class Config(_Group):
     threads: int = Field(default=0, ge=0, le=256)
     search_memory_mb: int = Field(default=400, ge=0)
     hfov_deg: float = Field(default=0.0, ge=0, le=170)
+    calibration: str = ""
+    camera: str = ""
+    pitch_deg: float = Field(default=0.0, ge=-180, le=0)
+    height_m: float = Field(default=0.0, ge=0, le=30_000)
     height_datum: Literal["ground", "takeoff", "sea"] = "ground"
     takeoff: Place = Field(default="", validate_default=True)
     global_frame_id: str = "map"

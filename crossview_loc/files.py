@@ -1,8 +1,8 @@
-"""Writing files so that a crash leaves either the old one or the whole new one."""
+"""Finding files, and writing one so that a crash leaves either the old or the whole new."""
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -21,3 +21,21 @@ def atomic_write(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode(errors="replace"))
+
+
+def visible_files(path: Path, suffixes: Container[str]) -> list[Path]:
+    """Those of some kinds at or under `path`, less the hidden ones that cards and Macs collect."""
+    if not path.is_dir():
+        return [path] if path.suffix.lower() in suffixes else []
+    return sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in suffixes
+        and file.is_file()
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )

@@ -6,6 +6,7 @@ from dataclasses import astuple, replace
 import cv2
 import numpy as np
 
+from crossview_loc.config import Config
 from crossview_loc.errors import NoFixError
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Image, rectify
@@ -20,8 +21,8 @@ _THUMBNAIL_PX = 160
 
 
 class Intake:
-    def __init__(self, height_datum: str = "ground") -> None:
-        self._is_agl = height_datum == "ground"
+    def __init__(self, config: Config | None = None) -> None:
+        self._config = config or Config()
         self._previous_time_s = -math.inf
 
     def admit(self, frame: Frame | BadFrame) -> Frame:
@@ -33,11 +34,10 @@ class Intake:
                 raise NoFixError("stamp went backwards")
         if isinstance(frame, BadFrame):
             raise NoFixError(frame.reason)
-        if not math.isfinite(frame.height_agl_m):
-            frame = replace(frame, height_agl_m=math.nan)
-        elif not self._is_agl:
+        frame = self._completed(frame)
+        if math.isfinite(frame.height_agl_m) and self._config.height_datum != "ground":
             frame = replace(frame, height_agl_m=math.nan, altitude_m=frame.height_agl_m)
-        elif not _HEIGHTS_AGL_M[0] <= frame.height_agl_m <= _HEIGHTS_AGL_M[1]:
+        elif frame.height_agl_m < _HEIGHTS_AGL_M[0] or frame.height_agl_m > _HEIGHTS_AGL_M[1]:
             raise NoFixError("height is not that of a flight")
         shape = frame.camera.height_px, frame.camera.width_px, 3
         if frame.image.shape != shape or frame.image.dtype != np.uint8:
@@ -47,8 +47,17 @@ class Intake:
 
         image, camera = rectify(frame.image, frame.camera)
         _check_detail(image)
+        return replace(frame, image=image, camera=camera)
+
+    def _completed(self, frame: Frame) -> Frame:
+        """What is not finite is unknown, unless the settings fill it in."""
+        height_m, pitch_deg = self._config.height_m or math.nan, self._config.pitch_deg
         angles_deg = (a if a is None or math.isfinite(a) else None for a in astuple(frame.attitude))
-        return replace(frame, image=image, camera=camera, attitude=Attitude(*angles_deg))
+        known = Attitude(*angles_deg)
+        if known.pitch_deg is None and pitch_deg:
+            known = Attitude(known.heading_deg, pitch_deg, known.roll_deg or 0.0)
+        height_m = frame.height_agl_m if math.isfinite(frame.height_agl_m) else height_m
+        return replace(frame, height_agl_m=height_m, attitude=known)
 
 
 def _check_detail(image: Image) -> None:

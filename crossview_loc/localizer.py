@@ -23,17 +23,20 @@ class Localizer:
         self._reranker = make_reranker(self.pack, config)
         self.navigator = Navigator(self.pack.frame, config)
 
-    def locate(self, frame: Frame | BadFrame) -> Estimate:
-        """From this frame and earlier ones. A frame that has no position gives a reason."""
-        return self.navigator.reporter.estimate(self._advance(frame))
+    def locate(self, frame: Frame | BadFrame, must_match: bool = False) -> Estimate:
+        """From this frame and earlier ones. A frame that has no position gives a reason.
+
+        `must_match` matches it with the map even if the last match was only a moment ago.
+        """
+        return self.navigator.reporter.estimate(self._advance(frame, must_match))
 
     def smooth(self, frames: Iterable[Frame | BadFrame]) -> Iterator[Estimate]:
         """From later frames too, so an estimate may come only once the flight has ended."""
         moments = smoothed(map(self._advance, frames), self._config.accuracy.slope_sigma_deg)
         return map(self.navigator.reporter.estimate, moments)
 
-    def _advance(self, frame: Frame | BadFrame) -> Moment:
-        if query := self.navigator.follow(frame):
+    def _advance(self, frame: Frame | BadFrame, must_match: bool = False) -> Moment:
+        if query := self.navigator.follow(frame, must_match):
             proposal = propose(self._retriever, query)
             self.navigator.fuse(self._reranker.judge(query, proposal))
         return self.navigator.moment

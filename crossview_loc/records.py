@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,8 @@ class Frame:
     """One RGB image (height, width, 3), and what is known about it. It holds no position.
 
     A height of NaN is unknown. Where the setting `height_datum` is not the ground, intake moves it
-    to `altitude_m`. `odometry` is the camera in the frame of an outside odometry.
+    to `altitude_m`. `odometry` is the camera in the frame of an outside odometry. `full_size_px`
+    is the picture's width and height before its reader reduced it. `path` is its own file.
     """
 
     image: Image
@@ -32,6 +34,8 @@ class Frame:
     time_s: float | None = None
     odometry: Pose | None = None
     altitude_m: float | None = None
+    full_size_px: tuple[int, int] | None = None
+    path: Path | None = None
 
 
 @dataclass(frozen=True, slots=True)

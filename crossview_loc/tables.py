@@ -45,16 +45,16 @@ class Row:
             ) from None
         return value if math.isfinite(value) else None
 
-    def time_s(self) -> float | None:
+    def time_s(self, column: str = "time") -> float | None:
         """Seconds, or an ISO 8601 time as seconds since 1970; UTC unless it names a zone."""
-        text = self.text("time")
+        text = self.text(column)
         if ":" not in text:
-            return self.number("time")
+            return self.number(column)
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
             raise CrossviewError(
-                f"{self.where}: time is {text!r}: write seconds, or as 2027-01-05T12:30:00"
+                f"{self.where}: {column} is {text!r}: write seconds, or as 2027-01-05T12:30:00"
             ) from None
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 

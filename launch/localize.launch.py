@@ -20,6 +20,7 @@ SETTINGS = {
     "model_folder": ("model_folder", "Where `crossview export` put SuperGlue and the like"),
     "image": ("topics.image", "Image or CompressedImage topic"),
     "camera_info": ("topics.camera_info", "CameraInfo topic; by default beside the image"),
+    "calibration": ("calibration", "A ROS or Kalibr YAML file, in place of CameraInfo"),
     "attitude": ("topics.attitude", "Imu or QuaternionStamped topic"),
     "height": ("topics.height", "Range, Float64 or Float32 topic: metres above ground"),
     "odometry": ("topics.odometry", "An Odometry topic that owes nothing to GNSS or to us"),
@@ -98,7 +99,7 @@ def nodes(context):
     actions = [node(name, map_texts, {}, respawn) for name in stages]
     if given["bag"]:
         own_texts = {name: given[name] for name in ("bag", "gnss", "output") if given[name]}
-        actions.append(node("replay", own_texts, {"rate": float(given["rate"])}, False))
+        actions.append(node("replay", map_texts | own_texts, {"rate": float(given["rate"])}, False))
     return actions
 
 

@@ -44,7 +44,9 @@ class Messages:
     def make(self, type_name, **fields):
         name = type_name.replace("/", "/msg/") if "/msg/" not in type_name else type_name
         for field, (_, detail) in self.store.fielddefs[name][1]:
-            if field not in fields:
+            if field.lower() in fields:  # ROS 1 has some in capitals.
+                fields[field] = fields.pop(field.lower())
+            else:
                 fields[field] = self._empty(detail)
         return self.store.types[name](**fields)
 

@@ -4,6 +4,7 @@ from dataclasses import astuple, replace
 import cv2
 import numpy as np
 import pytest
+from rosbags import rosbag1
 from rosbags.rosbag2 import StoragePlugin
 from rosbags.typesys import Stores
 from support import Messages, assert_same_fixes, miss_m
@@ -12,6 +13,7 @@ from crossview_loc import Attitude, Camera, Localizer, localize, open_flight
 from crossview_loc.config import Mount
 from crossview_loc.errors import NoFixError
 from crossview_loc.evaluation.track import read_track
+from crossview_loc.evaluation.truth import Truth
 from crossview_loc.flights import messages
 from crossview_loc.flights.synchronizer import Synchronizer
 
@@ -39,6 +41,35 @@ def test_a_bag_gives_the_folders_fixes(
     assert len(list(open_flight(file))) == len(frames)
 
 
+def test_a_ros_1_bag(frames, rendered, pack, folder_track, tmp_path):
+    ros, connections = Messages(Stores.ROS1_NOETIC), {}
+    with rosbag1.Writer(bag := tmp_path / "flight.bag") as writer:
+        for topic, time_s, message in ros.flight(frames[:2], rendered.truth(), compressed=True):
+            if topic not in connections:
+                connections[topic] = writer.add_connection(
+                    topic.lstrip("/"), message.__msgtype__, typestore=ros.store
+                )
+            data = ros.store.serialize_ros1(message, message.__msgtype__)
+            writer.write(connections[topic], round(1e9 * (1 + time_s)), data)
+    metrics = localize(bag, pack.path, tmp_path)
+    assert_same_fixes(read_track(tmp_path), folder_track[:2])
+    assert (metrics.truth_source, metrics.errors.scored) == ("/gnss in flight.bag", 2)
+
+
+def test_only_a_receiver_is_truth_unasked(frames, rendered, tmp_path, caplog):
+    *records, (_, time_s, fix) = JAZZY.flight(frames[:1], rendered.truth())
+
+    def source(name, *topics):
+        bag = JAZZY.write(tmp_path / name, [*records, *((one, time_s, fix) for one in topics)])
+        return (truth := Truth.of(open_flight(bag))) and truth.source
+
+    others = "/mavros/global_position/global", "/gps/filtered", "/crossview/fix"
+    assert source("a", *others) is None
+    assert source("b", *others, "/ublox/fix") == "/ublox/fix in b"
+    assert source("c", "/left", "/right") is None
+    assert "one of /left, /right" in caplog.text
+
+
 def test_a_bag_needs_only_its_camera(frames, pack, rendered, tmp_path):
     (frame,) = open_flight(JAZZY.write(tmp_path / "bag", list(JAZZY.flight(frames[:1]))[:2]))
     assert miss_m(Localizer(pack).locate(frame), rendered.truth()[0]) < 4
@@ -50,7 +81,7 @@ def test_wrong_topics_are_named(frames, pack, tmp_path, refusal):
     bag = JAZZY.write(tmp_path / "bag", records)
     assert "one of /camera/image_raw" in refusal(*command, bag, "--set", "topics.image=/video")
     assert "is sensor_msgs/msg/Imu" in refusal(*command, bag, "--set", "topics.height=/imu")
-    assert "no such sensor_msgs/msg/NavSatFix" in refusal(*command, bag, "--truth", bag)
+    assert "no usable position" in refusal(*command, bag, "--truth", bag)
     two = JAZZY.write(tmp_path / "two", [*records, ("/left", 1, records[0][2])])
     assert "set topics.image to one of /camera/image_raw, /left" in refusal(*command, two)
     assert "no image topic" in refusal(*command, JAZZY.write(tmp_path / "none", records[1:]))
@@ -124,16 +155,15 @@ def test_grey_images_and_unknown_encodings():
 
 def test_calibration_follows_the_image():
     info = JAZZY.camera_info(0, Camera(1920, 1080, 1000, 1000, 959.5, 539.5))
-    assert messages.to_camera(info, 960, 540, 0) == Camera(960, 540, 500, 500, 479.5, 269.5)
+    assert messages.to_camera(info, 960, 540) == Camera(960, 540, 500, 500, 479.5, 269.5)
     region = JAZZY.make(
         "sensor_msgs/RegionOfInterest", x_offset=100, y_offset=40, width=800, height=600
     )
-    cropped = messages.to_camera(replace(info, roi=region), 800, 600, 0)
+    cropped = messages.to_camera(replace(info, roi=region), 800, 600)
     assert cropped == Camera(800, 600, 1000, 1000, 859.5, 499.5)
     with pytest.raises(NoFixError, match="another shape"):
-        messages.to_camera(info, 640, 480, 0)
-    with pytest.raises(NoFixError, match="set hfov_deg"):
-        messages.to_camera(replace(info, k=np.zeros(9)), 1920, 1080, 0)
+        messages.to_camera(info, 640, 480)
+    assert messages.to_camera(replace(info, k=np.zeros(9)), 1920, 1080) is None
 
 
 def test_unknown_angles_stay_unknown():

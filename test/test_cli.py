@@ -33,8 +33,9 @@ def test_demo_leaves_other_files_alone(tmp_path, refusal):
 
 
 def test_from_a_raster_to_a_score(folder, raster, folder_track, tmp_path, capsys):
+    blind = shutil.copytree(folder, tmp_path / "blind", ignore=shutil.ignore_patterns("truth.csv"))
     assert (
-        main(["localize", str(folder), "--map", str(raster), "-o", str(tmp_path), "--each-frame"])
+        main(["localize", str(blind), "--map", str(raster), "-o", str(tmp_path), "--each-frame"])
         == 0
     )
     # That track was made with truth at hand and this one without.

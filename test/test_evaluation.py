@@ -4,8 +4,11 @@ import json
 import pytest
 
 from crossview_loc import Config, CrossviewError, Estimate, evaluate, load_config
-from crossview_loc.evaluation.run import save_run
+from crossview_loc.evaluation.metrics import measure
 from crossview_loc.evaluation.track import read_track
+from crossview_loc.evaluation.truth import Truth
+from crossview_loc.flights.series import Gnss
+from crossview_loc.report.run import save_run
 
 DEGREE_M = 111_195.08
 HEADER = "file,time,lat,lon,error_m,status\n"
@@ -82,3 +85,24 @@ def test_a_rerun_replaces_a_result_only_once_it_is_whole(tmp_path):
     assert read_track(next(tmp_path.glob("unfinished-*")))[0].name == "second"
     save_run([Estimate("third", 0, reason="r")], tmp_path, Config())
     assert read_track(tmp_path)[0].name == "third"
+
+
+@pytest.mark.parametrize(
+    ("change", "doubt", "is_scored"),
+    [
+        (lambda lat, lon: (lat, lon), "", True),
+        (lambda lat, lon: (lon, lat), "latitude and longitude are swapped", False),
+        (lambda lat, lon: (lat + 0.001, lon), "111 m north of the truth: the map is in the", True),
+        (lambda lat, lon: (lat + 0.1, lon), "the map lies 11.", True),
+    ],
+)
+def test_what_the_truth_shows_is_named(folder_track, pack, change, doubt, is_scored):
+    places = {row.name: change(*row.lat_lon_deg) for row in folder_track}
+    metrics = measure(folder_track, Truth(Gnss("a receiver", places)), pack)
+    assert doubt in str(metrics)
+    assert (bool(metrics.doubt), bool(metrics.errors)) == (bool(doubt), is_scored)
+
+
+def test_a_track_is_not_truth(folder_run):
+    with pytest.raises(CrossviewError, match="own output"):
+        evaluate(folder_run, folder_run / "track.csv")

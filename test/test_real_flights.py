@@ -9,9 +9,9 @@ from navigation import fly
 from support import ALONE, SHARED, needs_shared
 
 from crossview_loc import Attitude, Localizer, open_flight
-from crossview_loc.evaluation.run import save_run
 from crossview_loc.evaluation.truth import Truth
 from crossview_loc.maps.cache import open_map
+from crossview_loc.report.run import save_run
 
 pytestmark = needs_shared
 

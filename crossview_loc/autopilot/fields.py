@@ -9,18 +9,18 @@ from crossview_loc.records import Position
 # Twice what ArduPilot's health check needs, so that one lost message does not fail it.
 PERIOD_S = 0.1
 # The least that ArduPilot arms on, so that any working receiver has more satellites.
-_SATELLITES, _HDOP = 6, 1.4
+SATELLITES, HDOP = 6, 1.4
 _NO_FIX, _FIX_3D = 1, 3
 _UNKNOWN_DOP = 99.99
 _IGNORE_ALTITUDE, _IGNORE_VDOP, _IGNORE_CLIMB, _IGNORE_VERTICAL_ACCURACY = 1, 4, 16, 128
-_GPS_EPOCH_UNIX_S, _LEAP_S = 315_964_800, 18
-_WEEK_MS = 604_800_000
+GPS_EPOCH_S = 315_964_800 - 18  # In Unix time, less the leap seconds since.
+WEEK_S = 604_800
 _PX4_VISION = 2
 
 
 def gps_input(position: Position | None, unix_s: float, gps_id: int) -> dict[str, Any]:
     """ArduPilot's GPS_INPUT, but for `time_usec`, which MAVROS takes from the header."""
-    week, week_ms = divmod(max(round(1e3 * (unix_s - _GPS_EPOCH_UNIX_S + _LEAP_S)), 0), _WEEK_MS)
+    week, week_ms = divmod(max(round(1e3 * (unix_s - GPS_EPOCH_S)), 0), 1000 * WEEK_S)
     fields: dict[str, Any] = {
         "gps_id": gps_id,
         "ignore_flags": _IGNORE_ALTITUDE | _IGNORE_VDOP | _IGNORE_CLIMB | _IGNORE_VERTICAL_ACCURACY,
@@ -44,8 +44,8 @@ def gps_input(position: Position | None, unix_s: float, gps_id: int) -> dict[str
         "ve": position.velocity.east_m_s,
         "speed_accuracy": position.velocity.sigma_m_s,
         "horiz_accuracy": position.error_m / SIGMAS_95,
-        "satellites_visible": _SATELLITES,
-        "hdop": _HDOP,
+        "satellites_visible": SATELLITES,
+        "hdop": HDOP,
     }
 
 

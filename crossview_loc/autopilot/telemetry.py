@@ -1,6 +1,7 @@
 """An autopilot's messages as attitude, height and raw GNSS. Its fused position is never read."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,12 +21,12 @@ WANTED_HZ = {
     "GPS_RAW_INT": (24, 5),
     "GPS2_RAW": (124, 5),
 }
-_GNSS_SLOTS = {"GPS_RAW_INT": 0, "GPS2_RAW": 1}
+GNSS_SLOTS = {"GPS_RAW_INT": 0, "GPS2_RAW": 1}
 _ENU_FROM_NED = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, -1]])
 _FRD_FROM_FLU = np.diag([1.0, -1, -1])
 _FRD_FROM_OPTICAL = np.array([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]])
 _YAW_LOCK, _YAW_IN_VEHICLE, _YAW_IN_EARTH = 16, 32, 64
-_FACING_DOWN = 25
+FACING_DOWN = 25
 _RANGE_FRESH_S = 0.5
 
 
@@ -36,6 +37,10 @@ class Reading:
     enu_from_body: Quaternion | None = None
     height_agl_m: float | None = None
     gnss_deg: tuple[float, float] | None = None
+
+
+def is_yaw_from_north(flags: int) -> bool:
+    return bool(flags & _YAW_IN_EARTH or (flags & _YAW_LOCK and not flags & _YAW_IN_VEHICLE))
 
 
 class Telemetry:
@@ -52,25 +57,33 @@ class Telemetry:
     def read(self, message: Any, now_s: float) -> Reading | None:
         match kind := message.get_type():
             case "ATTITUDE":
-                return self._body([message.yaw, message.pitch, message.roll])
+                return self.body([message.yaw, message.pitch, message.roll])
             case "GIMBAL_DEVICE_ATTITUDE_STATUS":
-                return self._gimbal(message.q, message.flags)
-            case "DISTANCE_SENSOR" if (
-                message.orientation == _FACING_DOWN and self._datum == "ground"
-            ):
+                return self.gimbal(message.q, is_yaw_from_north(message.flags))
+            case "DISTANCE_SENSOR" if message.orientation == FACING_DOWN:
                 if message.min_distance < message.current_distance < message.max_distance:
-                    self._ranged_s = now_s
-                    return Reading(height_agl_m=message.current_distance / 100 * self._upright)
-            case "GLOBAL_POSITION_INT" if now_s - self._ranged_s > _RANGE_FRESH_S:
-                height_mm = message.alt if self._datum == "sea" else message.relative_alt
-                return Reading(height_agl_m=height_mm / 1e3)
+                    return self.ranged(message.current_distance / 100, now_s)
+            case "GLOBAL_POSITION_INT":
+                return self.height(message.relative_alt / 1e3, message.alt / 1e3, now_s)
             case "GPS_RAW_INT" | "GPS2_RAW" if message.fix_type >= 3:
-                if (slot := _GNSS_SLOTS[kind]) != self._own_slot:
+                if (slot := GNSS_SLOTS[kind]) != self._own_slot:
                     return self._gnss(slot, message.lat / 1e7, message.lon / 1e7)
         return None
 
-    def _body(self, angles_rad: list[float]) -> Reading | None:
-        if not np.isfinite(angles_rad).all():
+    def ranged(self, distance_m: float, now_s: float) -> Reading | None:
+        if self._datum != "ground":
+            return None
+        self._ranged_s = now_s
+        return Reading(height_agl_m=distance_m * self._upright)
+
+    def height(self, above_home_m: float, above_sea_m: float, now_s: float) -> Reading | None:
+        if now_s - self._ranged_s <= _RANGE_FRESH_S:
+            return None
+        return Reading(height_agl_m=above_sea_m if self._datum == "sea" else above_home_m)
+
+    def body(self, angles_rad: Iterable[float]) -> Reading | None:
+        """From yaw, pitch and roll."""
+        if not np.isfinite(angles_rad := list(angles_rad)).all():
             return None
         ned_from_frd = Rotation.from_euler("ZYX", angles_rad).as_matrix()
         self._yaw_rad, self._upright = angles_rad[0], float(ned_from_frd[2, 2])
@@ -81,9 +94,9 @@ class Telemetry:
         x, y, z, w = map(float, body.as_quat())
         return Reading((x, y, z, w))
 
-    def _gimbal(self, w_first: list[float], flags: int) -> Reading | None:
+    def gimbal(self, w_first: Iterable[float], is_from_north: bool) -> Reading | None:
         self._has_gimbal = True
-        is_from_north = flags & _YAW_IN_EARTH or (flags & _YAW_LOCK and not flags & _YAW_IN_VEHICLE)
+        w_first = list(w_first)
         yaw_rad = 0.0 if is_from_north else self._yaw_rad
         if yaw_rad is None or not 0.5 < math.hypot(*w_first) < 1.5:
             return None

@@ -12,8 +12,9 @@ _EXAMPLES = """Where a drone is, from its camera and a satellite map.
 
   crossview demo
   crossview map site.tif -o site.cvmap
-  crossview localize flight/ --map site.cvmap -o run/
+  crossview localize DJI_0001.MP4 --map site.cvmap -o run/
   crossview evaluate run/ --truth flight/truth.csv
+  crossview geotag photos/ --map site.cvmap --detections defects.csv -o tags/
   crossview train site.tif --method atrpf -o encoder/"""
 
 

@@ -1,8 +1,12 @@
 """Options that several commands share."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+import crossview_loc
 
 type AddCommand = Callable[..., ArgumentParser]
 
@@ -27,6 +31,53 @@ def add_config(command: ArgumentParser) -> None:
 
 def add_set(command: ArgumentParser, text: str) -> None:
     command.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help=text)
+
+
+def add_crs(command: ArgumentParser) -> None:
+    command.add_argument("--crs", default="", help="of a raster that names none, as EPSG:3857")
+
+
+def add_flight(command: ArgumentParser) -> None:
+    """All that it takes to locate one."""
+    add = command.add_argument
+    add("flight", type=Path, help="a video, photos, a frame folder or a ROS bag")
+    add("--map", type=Path, required=True, help="a map pack, a raster, or a folder of them")
+    add("-o", "--output", type=Path, required=True, metavar="OUT")
+    add("--hfov", type=float, metavar="DEGREES", help="the field of view across the image")
+    add("--calibration", metavar="FILE", help="a ROS camera_info or Kalibr YAML file")
+    add("--camera", metavar="NAME", help="which of a Kalibr file's, as cam0")
+    add("--pitch", type=float, metavar="DEGREES", help="where not recorded; -90 is straight down")
+    add("--height", type=float, metavar="M", help="above the ground, where not recorded")
+    add("--log", type=Path, metavar="FILE", help="DJI .srt, AirData .csv, .bin, .tlog or .ulg")
+    add("--log-offset", type=float, metavar="S", help="the second of the log at the first frame")
+    add("--start", nargs="+", metavar="DEGREES", help="latitude and longitude to search near first")
+    add("--each-frame", action="store_true", help="locate every frame alone, with no memory")
+    add("--method", help="the retriever: dense (default), atrpf or rgbd_ema")
+    add("--rerank", help="dense, superglue, lightglue, sift, orb or loftr")
+    add_crs(command)
+    add_config(command)
+    add_set(command, "change one setting")
+
+
+def flight_keywords(arguments: Namespace) -> dict[str, Any]:
+    names = "method", "rerank", "model_folder", "each_frame", "calibration", "camera"
+    settings = {
+        "hfov_deg": arguments.hfov,
+        "height_m": arguments.height,
+        "pitch_deg": arguments.pitch,
+        # An airframe's attitude, from a log or a bag, is turned by the mount.
+        "mount.pitch_deg": arguments.pitch,
+        "navigation.start": arguments.start and " ".join(arguments.start),
+    }
+    overrides = changes(arguments) | given(arguments, *names)
+    overrides |= {name: value for name, value in settings.items() if value is not None}
+    return {
+        "config": crossview_loc.load_config(arguments.config, overrides),
+        "log": arguments.log,
+        "log_offset_s": arguments.log_offset,
+        "crs": arguments.crs,
+        "progress": sys.stderr.isatty(),
+    }
 
 
 def changes(arguments: Namespace) -> dict[str, str]:

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from crossview_loc.evaluation.track import TrackRow
-from crossview_loc.evaluation.truth import LatLon, Truth
+from crossview_loc.evaluation.truth import Truth
+from crossview_loc.flights.series import LatLon
 from crossview_loc.geo.camera import Image
 from crossview_loc.geo.pose import project
 from crossview_loc.maps.pack import MapPack

@@ -1,10 +1,9 @@
-"""`track.csv`, and its GeoJSON twin."""
+"""`track.csv`."""
 
 import csv
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from crossview_loc.errors import CrossviewError
 from crossview_loc.records import Estimate
@@ -12,7 +11,8 @@ from crossview_loc.tables import as_text, read_table
 
 TRACK = "track.csv"
 _LEADING_COLUMNS = ("file", "time", "lat", "lon", "error_m", "status")
-_COLUMNS = (*_LEADING_COLUMNS, "height_agl", "heading", "pitch", "roll", "reason")
+_ANGLES = ("heading", "pitch", "roll")
+_COLUMNS = (*_LEADING_COLUMNS, "height_agl", *_ANGLES, "reason")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +23,8 @@ class TrackRow:
     error_m: float | None
     status: str
     reason: str
+    height_agl_m: float | None = None
+    angles_deg: tuple[float, float, float] | None = None
 
 
 class TrackWriter:
@@ -63,6 +65,7 @@ def read_track(path: Path) -> list[TrackRow]:
     rows = []
     for row in read_table(path, _LEADING_COLUMNS):
         lat_deg, lon_deg = row.number("lat"), row.number("lon")
+        heading_deg, pitch_deg, roll_deg = (row.number(name) for name in _ANGLES)
         rows.append(
             TrackRow(
                 row.text("file").removeprefix("'"),
@@ -71,25 +74,8 @@ def read_track(path: Path) -> list[TrackRow]:
                 row.number("error_m"),
                 row.text("status").lower(),
                 row.text("reason").removeprefix("'"),
+                row.number("height_agl"),
+                None if pitch_deg is None else (heading_deg or 0, pitch_deg, roll_deg or 0),
             )
         )
     return rows
-
-
-def to_geojson(track: Sequence[TrackRow]) -> dict[str, Any]:
-    """A point for each frame that has a position."""
-    features = [
-        {
-            "type": "Feature",
-            "geometry": {"type": "Point", "coordinates": row.lat_lon_deg[::-1]},
-            "properties": {
-                "file": row.name,
-                "time": row.time_s,
-                "error_m": row.error_m,
-                "status": row.status,
-            },
-        }
-        for row in track
-        if row.lat_lon_deg
-    ]
-    return {"type": "FeatureCollection", "features": features}

@@ -1,79 +1,65 @@
-"""Where the aircraft really was: a table by file or time, or a bag's GNSS topic."""
+"""Where the aircraft really was, from any file that a GNSS receiver's fixes are in."""
 
-import bisect
-import math
+import logging
 from pathlib import Path, PureWindowsPath
 
+from crossview_loc.config import Config
 from crossview_loc.errors import CrossviewError
-from crossview_loc.flights import is_bag
-from crossview_loc.tables import read_table
-
-type LatLon = tuple[float, float]
-
-GNSS_TYPE = "sensor_msgs/msg/NavSatFix"
-# Two samples at most this far apart are interpolated. A lone one must be nearly simultaneous.
-_MAX_GAP_S = 2.0
-_LONE_TOLERANCE_S = 0.1
+from crossview_loc.flights import Flight, is_bag, is_log, is_video, photos
+from crossview_loc.flights.logs import read_log
+from crossview_loc.flights.series import Gnss, LatLon
+from crossview_loc.flights.truth_table import TRUTH_TABLE, read_truth_table
 
 
 class Truth:
-    def __init__(self, path: str | Path, gnss_topic: str = "") -> None:
-        self.path = Path(path)
-        self._by_name: dict[str, LatLon] = {}
-        self._by_time: list[tuple[float, LatLon]] = []
-        if not self.path.exists():
-            raise CrossviewError(f"there is no truth at {path}: give a CSV file or a ROS 2 bag")
-        if is_bag(self.path):
-            self._read_bag(gnss_topic)
-        else:
-            self._read_table()
-        if not self._by_name and not self._by_time:
+    """One that was not asked for may turn out to be of no use, which is no fault."""
+
+    def __init__(self, source: str | Path | Gnss, gnss_topic: str = "") -> None:
+        self.is_asked = not isinstance(source, Gnss)
+        self._gnss = source if isinstance(source, Gnss) else _read(Path(source), gnss_topic)
+        self.source = self._gnss.source
+        if not self._gnss:
             raise CrossviewError(
-                f"{path} holds no usable position: give lat and lon with a file or a time"
+                f"{source} holds no usable position: give a receiver's lat and lon, with a file "
+                "or a time"
             )
-        self._by_time.sort()
+
+    @classmethod
+    def of(cls, flight: Flight) -> "Truth | None":
+        """The flight's own, if it has one."""
+        try:
+            return cls(gnss) if (gnss := flight.gnss()) else None
+        except CrossviewError as fault:
+            logging.getLogger(__name__).warning("The run is not scored: %s", fault)
+            return None
 
     def at(self, file: str, time_s: float | None) -> LatLon | None:
+        gnss = self._gnss
         for name in (file, PureWindowsPath(file).name):
-            if name in self._by_name:
-                return self._by_name[name]
-        if time_s is None or not self._by_time:
-            return None
-        index = bisect.bisect(self._by_time, time_s, key=lambda sample: sample[0])
-        around = self._by_time[max(index - 1, 0) : index + 1]
-        (start_s, (lat_a, lon_a)), (end_s, (lat_b, lon_b)) = around[0], around[-1]
-        if 0 < end_s - start_s <= _MAX_GAP_S:
-            share = (time_s - start_s) / (end_s - start_s)
-            return lat_a + share * (lat_b - lat_a), lon_a + share * math.remainder(
-                lon_b - lon_a, 360
-            )
-        nearest_s, place = min(around, key=lambda sample: abs(sample[0] - time_s))
-        return place if abs(nearest_s - time_s) <= _LONE_TOLERANCE_S else None
+            if name in gnss.by_name:
+                return gnss.by_name[name]
+        place = None if time_s is None else gnss.by_time.at(time_s + gnss.lead_s)
+        return (place[0], place[1]) if place else None
 
-    def _read_table(self) -> None:
-        for row in read_table(self.path, ("lat", "lon")):
-            lat_deg, lon_deg = row.number("lat"), row.number("lon")
-            if lat_deg is None or lon_deg is None or lat_deg == lon_deg == 0:
-                continue
-            if abs(lat_deg) > 90 or abs(lon_deg) > 360:
-                raise CrossviewError(
-                    f"{row.where}: {lat_deg:g}, {lon_deg:g} is not on Earth: "
-                    "give degrees, and check that lat and lon are not swapped"
-                )
-            place = lat_deg, lon_deg
-            if (name := row.text("file")) and self._by_name.setdefault(name, place) != place:
-                raise CrossviewError(f"{row.where} gives {name} a second position: remove one")
-            if (time_s := row.time_s()) is not None:
-                self._by_time.append((time_s, place))
 
-    def _read_bag(self, gnss_topic: str) -> None:
+def _read(path: Path, gnss_topic: str) -> Gnss:
+    if not path.exists():
+        raise CrossviewError(f"there is no truth at {path}: give a CSV file, a log or a flight")
+    if is_bag(path):
         from crossview_loc.flights.bag import Bag
-        from crossview_loc.flights.messages import stamp_s, to_lat_lon_deg
 
-        bag = Bag(self.path)
-        topic = bag.find(gnss_topic, [GNSS_TYPE], "the GNSS topic (--gnss, or gnss:=)")
-        if topic is None or topic.type_name != GNSS_TYPE:
-            raise CrossviewError(f"{self.path} has no such {GNSS_TYPE} topic: give other truth")
-        for _, _, message in bag.read([topic]):
-            if message is not None and (place := to_lat_lon_deg(message)):
-                self._by_time.append((stamp_s(message), place))
+        return Bag(path).gnss(gnss_topic)
+    if is_video(path):
+        from crossview_loc.flights.video import subtitles_of
+
+        return subtitles_of(path, Config()).gnss
+    if is_log(path):
+        log = read_log(path, Config())
+        log.gnss.lead_s = -(log.utc_s or 0)
+        # A log with no date cannot be matched without an offset, which `localize --log` takes.
+        return log.gnss if log.is_on_video_clock or log.utc_s is not None else Gnss(path.name)
+    if (path / TRUTH_TABLE).is_file():
+        return read_truth_table(path / TRUTH_TABLE)
+    if path.is_dir() or path.suffix.lower() in photos.SUFFIXES:
+        return photos.Photos(path).gnss()
+    return read_truth_table(path)

@@ -8,9 +8,12 @@ from pathlib import Path
 
 from crossview_loc.config import Config
 from crossview_loc.errors import CrossviewError, NoFixError
-from crossview_loc.flights.images import read_image
+from crossview_loc.flights.lens import Lens
+from crossview_loc.flights.series import Gnss
+from crossview_loc.flights.truth_table import TRUTH_TABLE, read_truth_table
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Camera
+from crossview_loc.images import read_reduced
 from crossview_loc.records import BadFrame, Frame
 from crossview_loc.tables import Row, read_table
 
@@ -25,20 +28,20 @@ class _Entry:
     time_s: float | None
     height_agl_m: float | None
     attitude: Attitude
-    hfov_deg: float
+    hfov_deg: float | None
 
 
 class FolderFlight:
     def __init__(self, table: Path, config: Config) -> None:
-        self._folder = table.parent
-        required = ["file", *([] if config.hfov_deg else ["hfov"])]
+        self._folder, self._lens = table.parent, Lens(config)
+        required = ["file", *([] if self._lens.is_given else ["hfov"])]
         self._entries: list[_Entry | BadFrame] = []
         faults = []
         for row in read_table(table, required):
             if not self._entries:
                 _check_height_column(table, row)
             try:
-                self._entries.append(_parse(row, config))
+                self._entries.append(_parse(row, self._lens))
             except CrossviewError as fault:
                 faults.append(fault)
                 self._entries.append(BadFrame(row.text("file"), None, str(fault)))
@@ -59,6 +62,15 @@ class FolderFlight:
         for entry in self._entries:
             yield entry if isinstance(entry, BadFrame) else self._load(entry)
 
+    @property
+    def span_s(self) -> tuple[float, float] | None:
+        times_s = [entry.time_s for entry in self._entries if entry.time_s is not None]
+        return (min(times_s), max(times_s)) if times_s else None
+
+    def gnss(self) -> Gnss:
+        table = self._folder / TRUTH_TABLE
+        return read_truth_table(table) if table.is_file() else Gnss(TRUTH_TABLE)
+
     def _path(self, name: str) -> Path:
         name = name.replace("\\", "/")
         in_frames = self._folder / FRAMES_FOLDER / name
@@ -66,12 +78,22 @@ class FolderFlight:
 
     def _load(self, entry: _Entry) -> Frame | BadFrame:
         try:
-            image = read_image(self._path(entry.name))
-            camera = Camera.from_hfov(image.shape[1], image.shape[0], entry.hfov_deg)
+            image, size_px = read_reduced(path := self._path(entry.name))
+            recorded = Camera.from_hfov(*size_px, entry.hfov_deg) if entry.hfov_deg else None
+            camera = self._lens.camera(size_px, recorded).resized(image.shape[1], image.shape[0])
         except (NoFixError, CrossviewError) as reason:
             return BadFrame(entry.name, entry.time_s, str(reason))
         height_agl_m = math.nan if entry.height_agl_m is None else entry.height_agl_m
-        return Frame(image, camera, height_agl_m, entry.attitude, entry.name, entry.time_s)
+        return Frame(
+            image,
+            camera,
+            height_agl_m,
+            entry.attitude,
+            entry.name,
+            entry.time_s,
+            full_size_px=size_px,
+            path=path,
+        )
 
 
 def _check_height_column(table: Path, row: Row) -> None:
@@ -83,9 +105,8 @@ def _check_height_column(table: Path, row: Row) -> None:
         )
 
 
-def _parse(row: Row, config: Config) -> _Entry:
-    hfov_deg = row.number("hfov") or config.hfov_deg
-    if not hfov_deg:
+def _parse(row: Row, lens: Lens) -> _Entry:
+    if not ((hfov_deg := row.number("hfov")) or lens.is_given):
         raise CrossviewError(f"{row.where} has no hfov: fill it in, or set hfov_deg")
     attitude = Attitude(row.number("heading"), row.number("pitch"), row.number("roll"))
     return _Entry(row.text("file"), row.time_s(), row.number("height_agl"), attitude, hfov_deg)

@@ -13,11 +13,12 @@ from rosbags.image.image import to_cvtype
 
 from crossview_loc.config import Config, Mount, Topics
 from crossview_loc.errors import CrossviewError, NoFixError
-from crossview_loc.flights.images import decode_image
+from crossview_loc.flights.series import on_earth
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Camera, Image
 from crossview_loc.geo.mounting import camera_attitude, unmeasured_attitude
 from crossview_loc.geo.pose import Pose
+from crossview_loc.images import decode_image
 
 type Message = Any
 
@@ -90,26 +91,17 @@ def to_image(message: Message) -> Image:
         raise NoFixError("corrupt image") from error
 
 
-def to_camera(info: Message | None, width_px: int, height_px: int, hfov_deg: float) -> Camera:
-    """The camera for an image of this size: from its calibration, or else from `hfov_deg`."""
+def to_camera(info: Message | None, width_px: int, height_px: int) -> Camera | None:
+    """The camera for an image of this size, if the message is calibrated."""
     if info is None or info.k[0] == 0:
-        if not hfov_deg:
-            raise NoFixError("no calibrated CameraInfo: publish one, or set hfov_deg")
-        return Camera.from_hfov(width_px, height_px, hfov_deg)
-    fx_px, _, cx_px, _, fy_px, cy_px, *_ = map(float, info.k)
+        return None
+    fx_px, _, cx_px, _, fy_px, cy_px, *_ = info.k
     region = info.roi
     try:
-        camera = Camera(
-            region.width or info.width or width_px,
-            region.height or info.height or height_px,
-            fx_px,
-            fy_px,
-            cx_px - region.x_offset,
-            cy_px - region.y_offset,
-            # A fisheye with no coefficients is still a fisheye.
-            tuple(map(float, info.d))
-            if any(info.d) or info.distortion_model == "equidistant"
-            else (),
+        camera = Camera.calibrated(
+            (region.width or info.width or width_px, region.height or info.height or height_px),
+            (fx_px, fy_px, cx_px - region.x_offset, cy_px - region.y_offset),
+            info.d,
             info.distortion_model,
         )
     except CrossviewError as error:
@@ -158,9 +150,7 @@ def to_odometry(message: Message | None, config: Config) -> Pose | None:
 
 
 def to_lat_lon_deg(fix: Message) -> tuple[float, float] | None:
-    place_deg = fix.latitude, fix.longitude
-    is_valid = fix.status.status >= 0 and any(place_deg) and math.isfinite(sum(place_deg))
-    return place_deg if is_valid else None
+    return on_earth(fix.latitude, fix.longitude) if fix.status.status >= 0 else None
 
 
 def to_height_agl_m(message: Message | None) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossview_loc.flights.folder import COLUMNS, FRAMES_FOLDER, FRAMES_TABLE
+from crossview_loc.flights.truth_table import TRUTH_TABLE
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Camera, Image
 from crossview_loc.geo.grid import Grid
@@ -51,7 +52,8 @@ class RenderedFlight:
         return len(self.poses)
 
     def __iter__(self) -> Iterator[Frame]:
-        rays, random = _pixel_rays(self.camera), np.random.default_rng(0)
+        pixels = np.indices((self.camera.width_px, self.camera.height_px), np.float64).T
+        rays, random = self.camera.rays(pixels.reshape(-1, 2)), np.random.default_rng(0)
         for index, pose in enumerate(self.poses):
             with open_raster(self.raster) as raster:
                 image = _photograph(raster, rays, self.camera, pose, self.terrain)
@@ -76,18 +78,9 @@ class RenderedFlight:
             angles_deg = pose.heading_deg, pose.pitch_deg, pose.roll_deg
             frames.append((frame.name, frame.time_s, pose.height_agl_m, *angles_deg, hfov_deg))
             truth.append((frame.name, frame.time_s, *place))
-        for name, rows in ((FRAMES_TABLE, frames), ("truth.csv", truth)):
+        for name, rows in ((FRAMES_TABLE, frames), (TRUTH_TABLE, truth)):
             with (folder / name).open("w", encoding="utf-8", newline="") as file:
                 csv.writer(file).writerows(rows)
-
-
-def _pixel_rays(camera: Camera) -> NDArray[np.float64]:
-    """Where each pixel's ray meets the plane one unit in front of the lens."""
-    columns, rows = np.meshgrid(np.arange(camera.width_px), np.arange(camera.height_px))
-    pixels = np.dstack([columns, rows]).reshape(-1, 1, 2).astype(np.float64)
-    lens = cv2.fisheye if camera.distortion_model == "equidistant" else cv2
-    coefficients = np.array(camera.distortion or (0.0,) * 4)
-    return np.asarray(lens.undistortPoints(pixels, camera.matrix, coefficients)).reshape(-1, 2)
 
 
 def _photograph(

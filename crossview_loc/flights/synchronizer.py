@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from crossview_loc.config import Config
 from crossview_loc.errors import NoFixError
 from crossview_loc.flights import messages
+from crossview_loc.flights.lens import Lens
 from crossview_loc.flights.messages import Message
 from crossview_loc.records import BadFrame, Frame
 
@@ -41,7 +42,7 @@ class Bundle:
     height: Message | None
     odometry: Message | None
 
-    def to_frame(self, config: Config) -> Frame | BadFrame:
+    def to_frame(self, config: Config, lens: Lens) -> Frame | BadFrame:
         name, time_s = (
             messages.frame_name(messages.stamp_ns(self.image)),
             messages.stamp_s(self.image),
@@ -49,9 +50,9 @@ class Bundle:
         odometry = messages.to_odometry(self.odometry, config)
         try:
             image = messages.to_image(self.image)
-            camera = messages.to_camera(
-                self.camera_info, image.shape[1], image.shape[0], config.hfov_deg
-            )
+            size_px = image.shape[1], image.shape[0]
+            recorded = lens.calibrated or messages.to_camera(self.camera_info, *size_px)
+            camera = lens.camera(size_px, recorded)
         except NoFixError as reason:
             return BadFrame(name, time_s, str(reason), odometry)
         attitude = messages.to_attitude(self.attitude, config.mount)

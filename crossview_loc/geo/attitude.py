@@ -1,6 +1,6 @@
 """Camera orientation, as angles and as a rotation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -35,6 +35,29 @@ class Attitude:
             pitch_deg=float(np.degrees(np.arctan2(turn[2, 1], turn[2, 2]))),
             roll_deg=float(np.degrees(np.arcsin(np.clip(-turn[2, 0], -1, 1)))),
         )
+
+    @classmethod
+    def from_gimbal(cls, yaw_deg: float, pitch_deg: float, roll_deg: float) -> "Attitude":
+        """From DJI's angles, whose roll comes last, and so is a turn about the lens."""
+        if not roll_deg:
+            return cls(yaw_deg % 360, pitch_deg, 0.0)
+        return cls.from_rotation(enu_from_optical(yaw_deg, pitch_deg, 0) @ _about_lens(roll_deg))
+
+    def turned(self, turns: int) -> "Attitude":
+        """That of the picture after so many quarter turns clockwise."""
+        if not turns:
+            return self
+        pitch_deg = -90 if self.pitch_deg is None else self.pitch_deg
+        before = enu_from_optical(self.heading_deg or 0, pitch_deg, self.roll_deg or 0)
+        after = self.from_rotation(before @ _about_lens(-90 * turns))
+        if self.pitch_deg is None:
+            after = Attitude(after.heading_deg)
+        return replace(after, heading_deg=None) if self.heading_deg is None else after
+
+
+def _about_lens(clockwise_deg: float) -> NDArray[np.float64]:
+    cos, sin = np.cos(np.radians(clockwise_deg)), np.sin(np.radians(clockwise_deg))
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
 
 
 def enu_from_optical(

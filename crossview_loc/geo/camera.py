@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import cv2
@@ -14,7 +15,8 @@ type Image = NDArray[np.uint8]
 
 _COEFFICIENT_COUNTS = {"plumb_bob": (4, 5), "rational_polynomial": (8,), "equidistant": (4,)}
 # Ground views are at most about this wide, so more pixels would only cost time.
-_WORKING_SIDE_PX = 640
+WORKING_SIDE_PX = 640
+_CONVERGED = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-6
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +51,51 @@ class Camera:
         if not 1 <= hfov_deg <= 170:
             raise CrossviewError(f"hfov {hfov_deg:g} is not a field of view: give 1 to 170 degrees")
         focal_px = width_px / 2 / math.tan(math.radians(hfov_deg) / 2)
+        return cls.centred(width_px, height_px, focal_px)
+
+    @classmethod
+    def calibrated(
+        cls,
+        size_px: Iterable[int],
+        intrinsics_px: Iterable[float],
+        coefficients: Iterable[float],
+        model: str = "plumb_bob",
+    ) -> "Camera":
+        width_px, height_px = map(int, size_px)
+        fx_px, fy_px, cx_px, cy_px = map(float, intrinsics_px)
+        distortion = tuple(map(float, coefficients))
+        # A fisheye with no coefficients is still a fisheye.
+        distortion = distortion if any(distortion) or model == "equidistant" else ()
+        return cls(width_px, height_px, fx_px, fy_px, cx_px, cy_px, distortion, model)
+
+    @classmethod
+    def centred(cls, width_px: int, height_px: int, focal_px: float) -> "Camera":
         return cls(width_px, height_px, focal_px, focal_px, (width_px - 1) / 2, (height_px - 1) / 2)
 
     @property
     def matrix(self) -> NDArray[np.float64]:
         return np.array([[self.fx_px, 0, self.cx_px], [0, self.fy_px, self.cy_px], [0, 0, 1.0]])
+
+    def rays(self, pixels: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Where the rays of (n, 2) pixels meet the plane one unit in front of the lens."""
+        lens = cv2.fisheye if self.distortion_model == "equidistant" else cv2
+        coefficients = np.array(self.distortion or (0.0,) * 4)
+        points = np.ascontiguousarray(pixels[:, None], np.float64)
+        rays = lens.undistortPoints(points, self.matrix, coefficients, criteria=_CONVERGED)
+        return np.asarray(rays, np.float64).reshape(-1, 2)
+
+    def turned(self, turns: int) -> "Camera":
+        """The camera of the picture after so many quarter turns clockwise."""
+        if not turns:
+            return self
+        distortion = self.distortion
+        if distortion and self.distortion_model != "equidistant":
+            k1, k2, p1, p2, *rest = distortion
+            distortion = (k1, k2, p2, -p1, *rest)
+        size_px, focal_px = (self.height_px, self.width_px), (self.fy_px, self.fx_px)
+        centre_px = self.height_px - 1 - self.cy_px, self.cx_px
+        once = Camera(*size_px, *focal_px, *centre_px, distortion, self.distortion_model)
+        return once.turned(turns - 1)
 
     def resized(self, width_px: int, height_px: int) -> "Camera":
         across, down = width_px / self.width_px, height_px / self.height_px
@@ -80,7 +122,7 @@ def shrink(image: Image, camera: Camera, factor: float) -> tuple[Image, Camera]:
 def rectify(image: Image, camera: Camera) -> tuple[Image, Camera]:
     """A small, undistorted copy of the image, and the pinhole camera that sees it."""
     # A whole factor takes OpenCV's fast path.
-    image, camera = shrink(image, camera, max(image.shape[:2]) // _WORKING_SIDE_PX)
+    image, camera = shrink(image, camera, max(image.shape[:2]) // WORKING_SIDE_PX)
     if not camera.distortion:
         return image, camera
     pinhole, columns, rows = _undistortion(camera)

@@ -7,6 +7,8 @@ from pyproj import Proj
 EARTH_RADIUS_M = 6_371_008.8
 # A round 2-D Gaussian holds 95% of its mass within this many sigmas.
 SIGMAS_95 = 2.4477
+# One flat frame keeps its scale to 0.1% this far out.
+MAX_SIDE_KM = 500
 
 
 def haversine_m(
@@ -38,10 +40,12 @@ class LocalFrame:
         self.crs = f"+proj=tmerc +lat_0={origin_lat_deg} +lon_0={origin_lon_deg} +datum=WGS84"
         self._projection = Proj(self.crs)
 
-    def to_east_north_m(self, lat_deg: float, lon_deg: float) -> tuple[float, float]:
+    def to_east_north_m[T: float | NDArray[np.float64]](
+        self, lat_deg: T, lon_deg: T
+    ) -> tuple[T, T]:
         return self._projection(lon_deg, lat_deg)
 
-    def to_lat_lon_deg(self, east_m: float, north_m: float) -> tuple[float, float]:
+    def to_lat_lon_deg[T: float | NDArray[np.float64]](self, east_m: T, north_m: T) -> tuple[T, T]:
         lon_deg, lat_deg = self._projection(east_m, north_m, inverse=True)
         return lat_deg, lon_deg
 

@@ -14,7 +14,7 @@ from crossview_loc.geo.pose import Pose
 _UNKNOWN_TILT_SIGMA_DEG = 20.0
 _HEIGHT_SIGMA_SHARE = 0.25
 # Roofs, trees and hills stand off the plane by about this share of the flight's height.
-_RELIEF_SHARE = 0.04
+RELIEF_SHARE = 0.04
 # Blocks overlap fourfold, and neighbouring keypoints share their relief much alike.
 _MATCHES_PER_MEASUREMENT = 4
 _MAX_SIGMAS = 4.0
@@ -65,7 +65,7 @@ def fit_pose(
     state = start.state
     weights = trusted.astype(np.float64)
     # Relief displaces a point in proportion to its range, so far matches count for less.
-    tolerances_m = np.hypot(tolerance_m, _RELIEF_SHARE * ranges_m)[:, None]
+    tolerances_m = np.hypot(tolerance_m, RELIEF_SHARE * ranges_m)[:, None]
     spread = 0.5
     # The matches are chosen with the tilt free, or a wrong prior would keep those that suit it.
     free_weight = prior.weight.copy()

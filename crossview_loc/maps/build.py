@@ -1,28 +1,30 @@
-"""Turning a raster into a map pack, a tile at a time on every core."""
+"""Turning imagery into a map pack, a tile at a time on every core."""
 
 import io
 import math
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from crossview_loc.config import available_cores
 from crossview_loc.errors import CrossviewError
 from crossview_loc.geo.grid import Grid
 from crossview_loc.maps import cells, pack, pictures, places
+from crossview_loc.maps.area import Area
 from crossview_loc.maps.dem import read_terrain
 from crossview_loc.maps.encoders import encoder_graph
-from crossview_loc.maps.pack import LEVEL_STEP, Level, Manifest, MapPack
-from crossview_loc.maps.raster import Raster, open_raster
+from crossview_loc.maps.imagery import Imagery, is_address, open_imagery
+from crossview_loc.maps.pack import LEVEL_STEP, TILE_PX, Level, Manifest, MapPack
 from crossview_loc.maps.staging import staged
+from crossview_loc.parallel import run_all
 from crossview_loc.runtime import resnet
 from crossview_loc.runtime.models import sha256
 
 DEFAULT_HEIGHTS_AGL_M = (40.0, 500.0)
+DEFAULT_BUFFER_M = 300.0
+_DOWNLOADED_PIXEL_M = 0.6
 MAX_LEVEL_PX = 10**10
 # A level of fewer places is quicker to correlate whole.
 SHORTLISTED_PLACES = 50_000
@@ -38,37 +40,65 @@ def build_pack(
     progress: bool = False,
     method: str = "dense",
     dem: str | Path | None = None,
+    *,
+    crs: str = "",
+    bounds_deg: Sequence[float] | None = None,
+    route: str | Path | None = None,
+    buffer_m: float | None = None,
+    zoom: int | None = None,
+    credit: str = "",
 ) -> MapPack:
-    """Pack the raster `source` for flight between two heights, and open the result.
+    """Pack a raster, a folder or a tile address for flight between two heights, and open it.
 
     `model` is the `method`'s. A pack for another method serves `dense` too. `dem` is a raster of
     elevations. After a kill, the same call goes on from the tiles that were finished.
+    docs/maps.md explains the other arguments, which are those of `crossview map`.
     """
-    source, output, cores = Path(source), Path(output), available_cores()
-    heights_agl_m = heights_agl_m or DEFAULT_HEIGHTS_AGL_M
+    output, cores = Path(output), available_cores()
+    low_m, high_m = heights_agl_m = heights_agl_m or DEFAULT_HEIGHTS_AGL_M
+    if not 1 <= low_m <= high_m <= 20_000:
+        raise CrossviewError(
+            f"heights {low_m:g} to {high_m:g} are not a range: give LOW then HIGH, 1 to 20000 m"
+        )
     if output.suffix.lower() != pack.SUFFIX or output.is_dir():
         raise CrossviewError(
             f"cannot write a pack to {output}: name a file ending in {pack.SUFFIX}"
         )
-    with open_raster(source) as raster:
-        levels = _plan_levels(raster, *heights_agl_m)
-        terrain = None if dem is None else read_terrain(Path(dem), raster)
+    area = _area(bounds_deg, route, buffer_m)
+    if area and zoom is None and is_address(source):
+        from crossview_loc.maps.download import zoom_for
+
+        zoom = zoom_for(area, max(_DOWNLOADED_PIXEL_M, low_m / 200))
+    with open_imagery(source, crs, area, zoom, progress) as imagery:
+        levels = _plan_levels(imagery, low_m, high_m)
+        terrain = None if dem is None else read_terrain(Path(dem), imagery)
         encoder = None if method == "dense" else encoder_graph(model, method)[0]
         dense_model = None if encoder else model
         weights = resnet.load_weights(dense_model)
         resnet.descriptor_graph(weights)  # Wrong weights are refused before any long work.
         files = [
-            (file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in raster.files
+            (file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in imagery.files
         ]
         weights_sha256 = sha256(resnet.resnet_path(dense_model))
-        key = repr((pack.FORMAT_VERSION, files, levels, weights_sha256, method, terrain is None))
+        key = repr(
+            (
+                pack.FORMAT_VERSION,
+                files,
+                levels,
+                weights_sha256,
+                method,
+                terrain is None,
+                crs,
+                area and area.outline_deg.wkt,
+            )
+        )
         with staged(output, key, kept_pictures=9 + 3 * cores) as staging:
             run = partial(_run, cores, progress)
             for level in levels:
-                write = partial(pictures.write_picture, staging, raster, levels)
-                run(f"Drawing level {level.index}", write, _jobs([level]))
-            network = cells.fitted_network(staging, levels, weights, source, cores)
-            run("Describing", partial(cells.write_cells, staging, network), _jobs(levels))
+                write = partial(pictures.write_picture, staging, imagery, levels)
+                run(f"Drawing level {level.index}", write, _jobs(imagery, [level]))
+            network = cells.fitted_network(staging, levels, weights, imagery.name, cores)
+            run("Describing", partial(cells.write_cells, staging, network), _jobs(imagery, levels))
             area_m2 = pictures.covered_m2(staging, levels[0])
             large = [one for one in levels if places.count(one, area_m2) > SHORTLISTED_PLACES]
             # Neither is imported for a small `dense` pack, which needs no FAISS.
@@ -88,10 +118,11 @@ def build_pack(
                 staging.write(pack.ELEVATIONS, buffer.getvalue())
             manifest = Manifest(
                 format_version=pack.FORMAT_VERSION,
-                source=source.name,
+                source=Path(imagery.name).name,
+                credit=credit or imagery.credit,
                 model=resnet.DEFAULT_MODEL if dense_model is None else Path(dense_model).name,
-                origin_lat_deg=raster.frame.origin_lat_deg,
-                origin_lon_deg=raster.frame.origin_lon_deg,
+                origin_lat_deg=imagery.frame.origin_lat_deg,
+                origin_lon_deg=imagery.frame.origin_lon_deg,
                 heights_agl_m=heights_agl_m,
                 area_m2=area_m2,
                 levels=levels,
@@ -105,51 +136,54 @@ def build_pack(
     return MapPack(output)
 
 
-def _jobs(levels: Iterable[Level]) -> list[_Job]:
-    return [(level, *corner) for level in levels for corner in level.tiles()]
+def _area(
+    bounds_deg: Sequence[float] | None, route: str | Path | None, buffer_m: float | None
+) -> Area | None:
+    if route is None:
+        if buffer_m is not None:
+            raise CrossviewError("--buffer is the width about a route: give --route too")
+        return None if bounds_deg is None else Area.box(bounds_deg)
+    if bounds_deg is not None:
+        raise CrossviewError("give --bounds or --route, not both")
+    return Area.corridor(Path(route), DEFAULT_BUFFER_M if buffer_m is None else buffer_m)
+
+
+def _jobs(imagery: Imagery, levels: Iterable[Level]) -> list[_Job]:
+    return [
+        (level, column, row)
+        for level in levels
+        for column, row in level.tiles()
+        if imagery.meets(level.grid.window(column * TILE_PX, row * TILE_PX), TILE_PX)
+    ]
 
 
 def _run(
-    cores: int,
-    progress: bool,
-    title: str,
-    work: Callable[[Level, int, int], None],
-    jobs: list[_Job],
+    cores: int, progress: bool, title: str, work: Callable[..., None], jobs: list[_Job]
 ) -> None:
-    pool = ThreadPoolExecutor(cores)
-    try:
-        done = pool.map(lambda job: work(*job), jobs)
-        for _ in tqdm(done, title, len(jobs), leave=False, unit="tile", disable=not progress):
-            pass
-    finally:
-        pool.shutdown(cancel_futures=True)
+    run_all([partial(work, *job) for job in jobs], cores, title, progress)
 
 
-def _plan_levels(raster: Raster, low_m: float, high_m: float) -> list[Level]:
-    if not 1 <= low_m <= high_m <= 20_000:
-        raise CrossviewError(
-            f"heights {low_m:g} to {high_m:g} are not a range: give LOW then HIGH, 1 to 20000 m"
-        )
+def _plan_levels(imagery: Imagery, low_m: float, high_m: float) -> list[Level]:
     # A common lens that looks straight down sees about its height squared.
     view_side_px = math.sqrt(pack.VIEW_AREA_PX)
-    if high_m / raster.pixel_m < view_side_px / 3:
+    if high_m / imagery.pixel_m < view_side_px / 3:
         raise CrossviewError(
-            f"{raster.path} is too coarse, at {raster.pixel_m:.3g} m a pixel: flight up to "
+            f"{imagery.name} is too coarse, at {imagery.pixel_m:.3g} m a pixel: flight up to "
             f"{high_m:g} m needs {3 * high_m / view_side_px:.2g} m or finer"
         )
-    pixel_m = max(raster.pixel_m, low_m / 200)
-    width_m, height_m = raster.east_m - raster.west_m, raster.north_m - raster.south_m
-    if width_m * height_m / pixel_m**2 > MAX_LEVEL_PX:
+    pixel_m = max(imagery.pixel_m, low_m / 200)
+    width_m, height_m = imagery.east_m - imagery.west_m, imagery.north_m - imagery.south_m
+    if imagery.area_m2 / pixel_m**2 > MAX_LEVEL_PX:
         raise CrossviewError(
-            f"{raster.path} would take over {MAX_LEVEL_PX:.0e} pixels at {pixel_m:.2g} m each: "
-            "crop it, or raise the lower of --heights"
+            f"{imagery.name} would take over {MAX_LEVEL_PX:.0e} pixels at {pixel_m:.2g} m each: "
+            "crop it with --bounds, or raise the lower of --heights"
         )
     # An oblique view covers several times more, which the last level serves.
     count = 1 + max(0, math.ceil(math.log(1.3 * high_m / view_side_px / pixel_m, LEVEL_STEP)))
     return [
         Level(
             index,
-            Grid(raster.west_m, raster.north_m, size_m).window(0.5, 0.5),
+            Grid(imagery.west_m, imagery.north_m, size_m).window(0.5, 0.5),
             math.ceil(width_m / size_m),
             math.ceil(height_m / size_m),
         )

@@ -14,30 +14,35 @@ from crossview_loc.runtime.models import sha256
 
 
 def open_map(
-    path: str | Path, model: str | Path | None = None, progress: bool = False, method: str = "dense"
+    path: str | Path,
+    model: str | Path | None = None,
+    progress: bool = False,
+    method: str = "dense",
+    crs: str = "",
 ) -> MapPack:
-    path = Path(path)
-    if path.suffix.lower() == SUFFIX:
+    if Path(path).suffix.lower() == SUFFIX:
         pack = MapPack(path)
         if method != "dense":
             _check_encoder(pack, model, method)
         return pack
     # An aircraft that flies from a pack never pays for these imports.
     from crossview_loc.maps.build import build_pack
-    from crossview_loc.maps.raster import open_raster
+    from crossview_loc.maps.imagery import open_imagery
     from crossview_loc.runtime.resnet import resnet_path
 
-    digest = hashlib.sha256(f"format {FORMAT_VERSION}".encode())
-    with open_raster(path) as raster:
+    digest = hashlib.sha256(f"format {FORMAT_VERSION}{crs}".encode())
+    with open_imagery(path, crs) as imagery:
         # Sidecars and a mosaic's members shape the map as much as the file itself.
-        hashes = [sha256(name) for name in raster.files]
+        hashes = [sha256(name) for name in imagery.files]
+        if Path(path).is_dir():  # A tile's name is its place.
+            digest.update(repr([file.parts[-3:] for file in imagery.files]).encode())
     if method != "dense":
         hashes.append(encoder_graph(model, method)[1].weights_sha256)
     elif model is not None:
         hashes.append(sha256(resnet_path(model)))
     digest.update(bytes.fromhex("".join(hashes)))
     return _cached(
-        digest.hexdigest(), lambda to: build_pack(path, to, None, model, progress, method)
+        digest.hexdigest(), lambda to: build_pack(path, to, None, model, progress, method, crs=crs)
     )
 
 

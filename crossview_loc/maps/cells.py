@@ -1,7 +1,6 @@
 """A pack's descriptors, and the network that is fitted to the map to make them."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +22,7 @@ _EXAMPLES = 16
 
 
 def fitted_network(
-    staging: Staging, levels: list[Level], weights: resnet.Weights, source: Path, threads: int
+    staging: Staging, levels: list[Level], weights: resnet.Weights, source: str, threads: int
 ) -> Network:
     """On one thread, since tiles are described side by side."""
     if not staging.has(NETWORK):

@@ -12,7 +12,8 @@ from rasterio.fill import fillnodata
 from crossview_loc.errors import CrossviewError
 from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.terrain import Terrain
-from crossview_loc.maps.raster import Raster, open_raster
+from crossview_loc.maps.imagery import Imagery
+from crossview_loc.maps.raster import open_raster
 
 _FINEST_M = 5.0
 _MAX_SAMPLES = 16_000_000
@@ -21,7 +22,7 @@ _MIN_COVERED_SHARE = 0.5
 _FOOT_M = 0.3048
 
 
-def read_terrain(dem: Path, imagery: Raster) -> Terrain:
+def read_terrain(dem: Path, imagery: Imagery) -> Terrain:
     """The ground under the imagery, with its voids filled."""
     if not dem.exists():
         raise CrossviewError(f"there is no elevation model at {dem}: give a GeoTIFF")
@@ -41,7 +42,7 @@ def read_terrain(dem: Path, imagery: Raster) -> Terrain:
     valid &= cv2.dilate(is_wild.view(np.uint8), bleed) == 0
     if valid.mean() < _MIN_COVERED_SHARE:
         raise CrossviewError(
-            f"{dem} has elevations for {valid.mean():.0%} of {imagery.path}: it must cover it"
+            f"{dem} has elevations for {valid.mean():.0%} of {imagery.name}: it must cover it"
         )
     elevations_m[~valid] = np.median(elevations_m[valid])
     return Terrain(grid, fillnodata(elevations_m.astype(np.float32), valid.view(np.uint8)))

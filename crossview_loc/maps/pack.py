@@ -7,6 +7,7 @@ import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import IO, cast
 
@@ -89,6 +90,7 @@ class Manifest(_Version):
     terrain: Grid | None = None
     shortlisted_levels: int = 0
     is_trained: bool = False
+    credit: str = ""
 
 
 class Tiles(ABC):
@@ -118,6 +120,13 @@ class Tiles(ABC):
 
         packed = np.zeros((height, width, CHANNELS), np.int8)
         return _mosaic(packed, column, row, TILE_CELLS, tile) * np.float32(1 / CELL_SCALE)
+
+    def has_cells(self, level: Level, column_px: int, row_px: int, side_px: int) -> bool:
+        """Whether any tile under a square has descriptors."""
+        spans = (
+            range(at // TILE_PX, (at + side_px - 1) // TILE_PX + 1) for at in (column_px, row_px)
+        )
+        return any(self.has(level.member("dense.i8", *place)) for place in product(*spans))
 
     def picture(
         self, level: Level, column: int, row: int, width: int, height: int

@@ -1,4 +1,4 @@
-"""A pack's pictures: the finest level from the raster, and each other from the one below."""
+"""A pack's pictures: the finest level from the imagery, and each other from the one below."""
 
 from collections.abc import Sequence
 
@@ -7,20 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossview_loc.geo.camera import Image
+from crossview_loc.images import encode_jpeg
+from crossview_loc.maps.imagery import Imagery
 from crossview_loc.maps.pack import LEVEL_STEP, TILE_PX, Level, Tiles
-from crossview_loc.maps.raster import Raster
 from crossview_loc.maps.staging import Staging
 
 
 def write_picture(
-    staging: Staging, raster: Raster, levels: Sequence[Level], level: Level, column: int, row: int
+    staging: Staging, imagery: Imagery, levels: Sequence[Level], level: Level, column: int, row: int
 ) -> None:
     if staging.has(member := level.member("image.jpg", column, row)):
         return
     if level.index == 0:
         window = level.grid.window(column * TILE_PX, row * TILE_PX)
-        with raster.reopened() as own:
-            image, valid = own.read(window, *level.tile_size_px(column, row))
+        image, valid = imagery.read(window, *level.tile_size_px(column, row))
     else:
         image, valid = _reduce(staging, levels[level.index - 1], level, column, row)
     if not valid.any():
@@ -28,8 +28,7 @@ def write_picture(
     if not valid.all():  # First, since the picture marks the tile as done.
         png = cv2.imencode(".png", valid * np.uint8(255))[1]
         staging.write(level.member("mask.png", column, row), png.tobytes())
-    bgr = cv2.cvtColor(fill_gaps(image, valid), cv2.COLOR_RGB2BGR)
-    staging.write(member, cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes())
+    staging.write(member, encode_jpeg(fill_gaps(image, valid), 92))
 
 
 def covered_m2(tiles: Tiles, level: Level) -> float:

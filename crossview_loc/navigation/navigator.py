@@ -49,7 +49,7 @@ class Navigator:
 
     def __init__(self, frame: LocalFrame, config: Config) -> None:
         self._config = config
-        self._intake = Intake(config.height_datum)
+        self._intake = Intake(config)
         self.reporter = Reporter(frame, config)
         self.reckoning = Reckoning(config)
         self.moment = Moment("", None, _NO_MATCH_YET)
@@ -71,7 +71,7 @@ class Navigator:
         self._was_narrow = self._is_firm = False
         self._reason = _NO_MATCH_YET
 
-    def follow(self, given: Frame | BadFrame) -> Query | None:
+    def follow(self, given: Frame | BadFrame, must_match: bool = False) -> Query | None:
         try:
             frame = self._intake.admit(given)
             if self._config.each_frame:
@@ -88,7 +88,7 @@ class Navigator:
         step = self.reckoning.by_image(replace(corrected, height_agl_m=frame.height_agl_m))
         self._step(Moment(frame.name, frame.time_s, ""), *step)
         waited_s = self.reckoning.clock_s - self._asked_s + _STAMP_SLACK_S
-        if self._asked or waited_s < self._config.navigation.match_period_s:
+        if self._asked or (waited_s < self._config.navigation.match_period_s and not must_match):
             return None
         query = self._query(corrected)
         self._asked = _Asked(frame, self.reckoning.rest, self._places, query.searches)
@@ -122,7 +122,7 @@ class Navigator:
             return
         moment = replace(self.moment, reason="")
         if taken and not asked.steps:
-            path = replace(self.moment.path, pitch_deg=pose.pitch_deg, roll_deg=pose.roll_deg)
+            path = Pose(*self.moment.path.state[:4].tolist(), *pose.state[4:].tolist())
             moment = replace(moment, path=path, matched=taken.belief)
         self._conclude(moment)
 

@@ -1,9 +1,10 @@
 """Correlating templates with a level of the map, block by block, through the FFT."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import batched, product
 
 import numpy as np
@@ -21,6 +22,7 @@ _SMALL_MAP_PLACES = 50_000
 _BATCH_SIDE_BLOCKS = 4
 _TEMPLATES_PER_TASK = 18
 
+type Corner = tuple[int, int]
 type Spectra = NDArray[np.complex64]
 
 
@@ -45,6 +47,7 @@ class Correlator:
         self._workers = workers
         self.pool = ThreadPoolExecutor(workers)
         self._kept: dict[tuple[int, int, int], Spectra] = {}
+        self._batches = cache(self._list_batches)
 
     def scan(
         self, level: Level, templates: Cells, window: Window | None = None
@@ -54,15 +57,14 @@ class Correlator:
         side = _SMALL_BLOCK_SIDE if rows * columns < _SMALL_MAP_PLACES else _LARGE_BLOCK_SIDE
         step = side - TEMPLATE_SIDE + 1
         span, kernels = step * _BATCH_SIDE_BLOCKS, self._kernels(templates, side)
-        for row, column in product(range(0, rows, span), range(0, columns, span)):
+        for (column, row), corners in self._batches(level, step).items():
             if window and not window.meets(level.grid.every(PLACE_PX).window(column, row), span):
                 continue
-            down, across = range(row, rows)[:span:step], range(column, columns)[:span:step]
             if (blocks := self._kept.get(key := (level.index, column, row))) is None:
-                blocks = self._spectra(level, [(x, y) for y in down for x in across], side)
-                self._keep(key, blocks)
-            parts = self._best(blocks, kernels, step).reshape(len(down), len(across), step, step)
-            best = parts.swapaxes(1, 2).reshape(len(down) * step, -1)
+                self._keep(key, blocks := self._spectra(level, corners, side))
+            best = np.zeros((span, span), np.float32)
+            for (x, y), part in zip(corners, self._best(blocks, kernels, step), strict=True):
+                best[y - row :, x - column :][:step, :step] = part
             yield Scores(column, row, best[: rows - row, : columns - column])
 
     def spots(self, level: Level, templates: Cells, places: NDArray[np.int32]) -> Iterator[Scores]:
@@ -72,6 +74,16 @@ class Correlator:
             scores = self._best(self._spectra(level, corners, _SPOT_SIDE), kernels, step)
             for (column, row), best in zip(corners, scores, strict=True):
                 yield Scores(column, row, best)
+
+    def _list_batches(self, level: Level, step: int) -> dict[Corner, list[Corner]]:
+        """The blocks that have data, by their batch's corner. Most of a corridor's box has none."""
+        batches, span = defaultdict(list), step * _BATCH_SIDE_BLOCKS
+        down, across = (range(0, px, step * PLACE_PX) for px in (level.height_px, level.width_px))
+        for row_px, column_px in product(down, across):
+            if self._pack.has_cells(level, column_px, row_px, step * PLACE_PX):
+                x, y = column_px // PLACE_PX, row_px // PLACE_PX
+                batches[x // span * span, y // span * span].append((x, y))
+        return batches
 
     def _kernels(self, templates: Cells, side: int) -> list[Spectra]:
         shares = self._workers * -(-len(templates) // (self._workers * _TEMPLATES_PER_TASK))

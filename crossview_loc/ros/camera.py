@@ -29,7 +29,7 @@ class CameraFeed:
         optional = {
             "attitude": not config.topics.attitude,
             "height": not config.topics.height,
-            "camera_info": config.hfov_deg,
+            "camera_info": config.hfov_deg or config.calibration,
         }
         for role, name in self._inputs.names.items():
             if role not in self._inputs.published and not optional.get(role):

@@ -10,11 +10,14 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from std_msgs.msg import String
 from std_srvs.srv import Empty
 
+from crossview_loc.flights.lens import Lens
 from crossview_loc.flights.messages import Message, stamp_ns
 from crossview_loc.flights.synchronizer import Bundle
+from crossview_loc.geo.camera import Camera
 from crossview_loc.navigation.navigator import Navigator
-from crossview_loc.records import Estimate, Verdict, Window
+from crossview_loc.records import Estimate, Frame, Verdict, Window
 from crossview_loc.ros.camera import SILENCE_S, CameraFeed
+from crossview_loc.ros.geotags import Geotagger
 from crossview_loc.ros.handoff import LATCHED, QUERY_TOPIC, VERDICT_TOPIC, Answer, Job
 from crossview_loc.ros.node import CrossviewNode
 from crossview_loc.ros.positions import PositionPublisher
@@ -25,7 +28,10 @@ _ANSWER_TIMEOUT_S = 45.0
 class NavigationNode(CrossviewNode):
     def __init__(self) -> None:
         super().__init__("navigation")
-        self._navigator = Navigator(self.open_map().frame, self.config)
+        pack, self._lens = self.open_map(), Lens(self.config)
+        self._navigator = Navigator(pack.frame, self.config)
+        self._geotagger = Geotagger(self, pack)
+        self._camera: Camera | None = None
         self._positions = PositionPublisher(self)
         self._stamp_ns, self._is_owed = 0, False
         self._ticket, self._asked_s = "", 0.0
@@ -44,7 +50,9 @@ class NavigationNode(CrossviewNode):
             return
         self._publish()
         previous_ns, self._stamp_ns, self._is_owed = self._stamp_ns, stamp_ns(bundle.image), True
-        query = self._navigator.follow(bundle.to_frame(self.config))
+        frame = bundle.to_frame(self.config, self._lens)
+        self._camera = frame.camera if isinstance(frame, Frame) else None
+        query = self._navigator.follow(frame)
         # A video's frames go out at once. A still waits for its match, until the next one comes.
         gap_s = (self._stamp_ns - previous_ns) / 1e9
         is_video = 0 < gap_s < self.config.navigation.match_period_s and not self.config.each_frame
@@ -68,6 +76,7 @@ class NavigationNode(CrossviewNode):
             return
         self._is_owed, estimate = False, self._navigator.estimate
         self._positions.publish(self._stamp_ns, estimate, self._navigator)
+        self._geotagger.remember(self._stamp_ns, self._navigator.moment, self._camera)
         changed = self._latest is None or self._latest.reason != estimate.reason
         self._latest = estimate
         self._counts[f"lost: {estimate.reason}" if estimate.reason else estimate.status] += 1

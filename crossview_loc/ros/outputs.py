@@ -29,6 +29,7 @@ from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Image
 from crossview_loc.geo.mounting import body_orientation
 from crossview_loc.geo.pose import Pose as CameraPose
+from crossview_loc.geotagging.ground import GroundPoint
 from crossview_loc.records import Candidate, Position
 
 # Altitude is not measured, so it is NaN; this keeps a careless reader from trusting it.
@@ -40,7 +41,7 @@ def header(stamp_ns: int, frame_id: str) -> Message:
     return Header(stamp=Time(sec=sec, nanosec=nanosec), frame_id=frame_id)
 
 
-def nav_sat_fix(head: Message, position: Position | None) -> Message:
+def nav_sat_fix(head: Message, position: Position | GroundPoint | None) -> Message:
     message = NavSatFix(header=head, latitude=math.nan, longitude=math.nan, altitude=math.nan)
     message.status.status = NavSatStatus.STATUS_NO_FIX
     if position:

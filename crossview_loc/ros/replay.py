@@ -10,12 +10,13 @@ from pathlib import Path
 from std_msgs.msg import String
 
 from crossview_loc.errors import CrossviewError
-from crossview_loc.evaluation.run import save_run
-from crossview_loc.evaluation.truth import GNSS_TYPE, Truth
+from crossview_loc.evaluation.truth import Truth
 from crossview_loc.flights.bag import BagFlight
 from crossview_loc.flights.messages import Message, frame_name, stamp_ns
 from crossview_loc.flights.synchronizer import WAIT_S
 from crossview_loc.records import Estimate
+from crossview_loc.report.album import Album
+from crossview_loc.report.run import save_run
 from crossview_loc.ros.handoff import (
     OUTCOME_TOPIC,
     PROPOSAL_TOPIC,
@@ -36,8 +37,11 @@ class ReplayNode(CrossviewNode):
         path, gnss = Path(self.options["bag"]), self.options["gnss"]
         self._flight = BagFlight(path, self.config)
         # The GNSS topic is read from the file here, and is never published.
-        has_gnss = gnss or self._flight.bag.find("", [GNSS_TYPE], "gnss:=")
-        self._truth = Truth(path, gnss) if has_gnss else None
+        self._truth = Truth(path, gnss) if gnss else Truth.of(self._flight)
+        self._pack = self.open_map() if self.options["map"] else None
+        self._album = Album()
+        for _ in self._album.watch(self._flight):  # Now, so as to take no time from the nodes.
+            pass
         names = topic_names(self.config)
         self._players = {
             role: self.create_publisher(message_class(topic.type_name), names[role], 20)
@@ -54,7 +58,7 @@ class ReplayNode(CrossviewNode):
                 return
         time.sleep(_SETTLE_S)
         output = Path(self.options["output"])
-        metrics = save_run(self._play(), output, self.config, self._truth)
+        metrics = save_run(self._play(), output, self.config, self._truth, self._pack, self._album)
         print(f"{metrics}\nSaved in {output}", flush=True)
 
     def _nodes_are_up(self) -> bool:

@@ -10,7 +10,7 @@ import pytest
 from nodes import OUTPUTS, STAGES, TOPICS
 from rclpy.qos import qos_profile_sensor_data
 from scipy.spatial.transform import Rotation
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import Image, NavSatFix
 from std_msgs.msg import String
 from support import EPOCH_S, Messages, assert_same_fixes
 
@@ -18,6 +18,7 @@ from crossview_loc import Camera, evaluate
 from crossview_loc.evaluation.track import read_track
 from crossview_loc.flights.messages import stamp_s, to_image
 from crossview_loc.geo.geodesy import haversine_m, radius_95_m
+from crossview_loc.geo.pose import project
 
 JAZZY = Messages()
 
@@ -53,6 +54,20 @@ def test_raw_1080p_gives_every_output(system, pack, rendered, qos):
         assert math.hypot(best.x - pose.east_m, best.y - pose.north_m) < 15
         assert to_image(picture).std() > 10
     system.wait_to_hear("fix within")
+
+    tags = system.listen("/crossview/geotag", NavSatFix)
+    point = JAZZY.make("geometry_msgs/Point", x=1800.0, y=100.0)
+    pixels = [
+        ("/crossview/pixel", 0, JAZZY.stamped("geometry_msgs/PointStamped", time_s, point=point))
+        for time_s in (1, 0.5)
+    ]
+    system.connect(pixels, 10)
+    system.publish(pixels)
+    system.wait(lambda: len(tags) == 2)
+    ground_from_image = np.linalg.inv(flight.poses[1].image_from_ground(flight.camera))
+    true_deg = pack.frame.to_lat_lon_deg(*project(ground_from_image, np.array([[1800.0, 100]]))[0])
+    assert haversine_m(tags[0].latitude, tags[0].longitude, *true_deg) < 2
+    assert [(stamp_s(tag) - EPOCH_S, tag.status.status) for tag in tags] == [(1, 0), (0.5, -1)]
 
     for name, number in zip(STAGES, (signal.SIGTERM, signal.SIGINT, signal.SIGTERM), strict=True):
         system.processes[name].send_signal(number)

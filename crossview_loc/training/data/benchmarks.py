@@ -14,8 +14,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from crossview_loc.errors import CrossviewError
 from crossview_loc.evaluation.ranking import Rules
-from crossview_loc.flights.images import read_image
 from crossview_loc.geo.camera import Image
+from crossview_loc.images import read_image
 from crossview_loc.training.data.split import Random, Shot, Split, Task, both_ways
 from crossview_loc.training.data.visloc import VisLoc
 

@@ -5,16 +5,14 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, replace
 
-import cv2
-
 from crossview_loc.config import Config
 from crossview_loc.errors import NoFixError
-from crossview_loc.evaluation.truth import LatLon
-from crossview_loc.flights.images import decode_image
+from crossview_loc.flights.series import LatLon
 from crossview_loc.geo.camera import Camera, Image
 from crossview_loc.geo.geodesy import haversine_m
 from crossview_loc.geo.ground_view import centroid_m, footprint_m, square_view
 from crossview_loc.geo.pose import Pose, project
+from crossview_loc.images import decode_image, encode_jpeg
 from crossview_loc.intake import Intake
 from crossview_loc.localizer import Localizer
 from crossview_loc.maps.pack import MapPack
@@ -72,8 +70,8 @@ def flight_sightings(
             skipped.append(f"{given.name}: {reason}")
             continue
         # Compressed, a long flight fits in memory.
-        jpeg = cv2.imencode(".jpg", frame.image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
-        draw = functools.partial(_draw, jpeg.tobytes(), frame.camera, recorded, level.grid.pixel_m)
+        jpeg = encode_jpeg(frame.image, 95)
+        draw = functools.partial(_draw, jpeg, frame.camera, recorded, level.grid.pixel_m)
         yield Sighting(Shot(frame.name, draw, place), outline_m, pack, level)
 
 

@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 
 from crossview_loc.errors import CrossviewError, NoFixError
-from crossview_loc.evaluation.truth import LatLon
-from crossview_loc.flights.images import read_image
+from crossview_loc.flights.series import LatLon
 from crossview_loc.geo.camera import Image, rectify
 from crossview_loc.geo.geodesy import LocalFrame
 from crossview_loc.geo.grid import Grid
 from crossview_loc.geo.ground_view import square_about, square_view
+from crossview_loc.images import read_image
 from crossview_loc.localizer import Localizer
 from crossview_loc.maps.pack import MapPack
 from crossview_loc.maps.raster import open_raster

@@ -10,8 +10,9 @@ from tqdm import tqdm
 from crossview_loc.config import Config
 from crossview_loc.errors import CrossviewError
 from crossview_loc.evaluation.ranking import Rules
-from crossview_loc.evaluation.truth import LatLon, Truth
-from crossview_loc.flights import is_bag, is_flight, open_flight
+from crossview_loc.evaluation.truth import Truth
+from crossview_loc.flights import is_flight, open_flight
+from crossview_loc.flights.series import LatLon
 from crossview_loc.localizer import Localizer
 from crossview_loc.maps.cache import open_map
 from crossview_loc.maps.pack import MapPack
@@ -102,8 +103,7 @@ class Sources:
         return area.reopened(open_map(path, progress=self.progress))
 
     def _placed(self, path: Path) -> Iterator[tuple[Frame | BadFrame, LatLon | None]]:
-        folder = path if path.is_dir() else path.parent
-        own = path if is_bag(path) else folder / "truth.csv"
+        own = path.parent if path.suffix.lower() == ".csv" else path
         truth = Truth(self.truth or own, self.gnss_topic)
         flight = tqdm(open_flight(path, self.config), "Placing", disable=not self.progress)
         return ((frame, truth.at(frame.name, frame.time_s)) for frame in flight)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from crossview_loc.errors import CrossviewError, NoFixError
 from crossview_loc.evaluation.ranking import Rules
-from crossview_loc.evaluation.truth import LatLon
-from crossview_loc.flights.images import read_image
+from crossview_loc.flights.series import LatLon
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.geo.camera import Camera
+from crossview_loc.images import read_image
 from crossview_loc.maps.cache import open_placed_image
 from crossview_loc.records import BadFrame, Frame
 from crossview_loc.tables import Row, read_table

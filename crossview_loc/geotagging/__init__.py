@@ -1,0 +1,1 @@
+"""Where on the ground a pixel is."""

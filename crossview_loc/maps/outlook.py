@@ -1,0 +1,2 @@
+def draw_outlook(pack):
+    return ""
