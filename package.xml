@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>crossview_loc</name>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>Where a drone is without GNSS, from its camera and a satellite map</description>
   <maintainer email="maintainers@crossview-loc.example">crossview_loc maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -21,7 +21,7 @@ def files(folder: str) -> list[str]:
 
 setup(
     name=NAME,
-    version="0.3.0",
+    version="0.4.0",
     description="Where a drone is without GNSS, from its camera and a satellite map",
     license="Apache-2.0",
     python_requires=">=3.12",

@@ -7,10 +7,11 @@ import cv2
 import numpy as np
 import pytest
 import rasterio
-from map_forms import FORMS
+from map_forms import FORMS, write
 from support import ALONE, SHARED, miss_m, needs_shared
 
 from crossview_loc import CrossviewError, Localizer, build_pack
+from crossview_loc.cli.main import main
 from crossview_loc.geo.grid import Grid
 from crossview_loc.maps.area import Area
 from crossview_loc.maps.imagery import open_imagery
@@ -161,3 +162,21 @@ def test_sample_maps(name, lat_deg, lon_deg, pixel_m):
 )
 def test_sample_maps_that_cannot_serve(tmp_path, refusal, name, cause):
     assert cause in refusal("map", SAMPLES / name, "-o", tmp_path / "m.cvmap")
+
+
+def test_the_outlook_marks_water_and_forest(raster, tmp_path, capsys):
+    def change(bands):
+        third = bands.shape[2] // 3
+        crowns = cv2.GaussianBlur(
+            np.random.default_rng(0).normal(0, 90, bands.shape[1:]), (0, 0), 3
+        )
+        bands[..., :third] = np.array([30, 60, 90])[:, None, None]
+        bands[..., -third:] = np.array([50, 70, 45])[:, None, None] + crowns[:, -third:].clip(-40)
+        return bands
+
+    source, _ = write(raster, tmp_path / "map.tif", change)
+    assert main(["map", str(source), "-o", str(tmp_path / "m.cvmap"), "--heights", "99", "99"]) == 0
+    assert "m.outlook.png: from 99 m, the ground is" in capsys.readouterr().out
+    picture = cv2.imread(tmp_path / "m.outlook.png", cv2.IMREAD_COLOR_RGB)[100:-100].astype(int)
+    water, land, forest = np.array_split(picture[..., 0] - picture[..., 1] > 40, 9, axis=1)[1::3]
+    assert (water.mean() > 0.99, land.mean() < 0.2, forest.mean() > 0.99) == (True,) * 3

@@ -82,3 +82,11 @@ def test_the_nearest_look_alikes_give_no_fix(name, number):
     *_, right = map(whole.locate, frames)
     holed = HoledPack.under(pack, frames[-1], right.position)
     assert Localizer(holed, ALONE).locate(frames[-1]).status == "lost"
+
+
+@pytest.mark.parametrize("number", [36, 55])
+def test_a_stadium_does_not_vouch_for_the_wrong_streets(number):
+    """Mirrored, its end is the other one's twin. The half of the view beside it is not."""
+    frame = next(islice(every(1, "fengyuan"), number, None))
+    localizer = Localizer(SHARED / "flights/fengyuan/map.tif", ALONE)
+    assert localizer.locate(replace(frame, image=frame.image[:, ::-1].copy())).status == "lost"

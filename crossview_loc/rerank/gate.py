@@ -19,6 +19,11 @@ _NEEDED_PER_DECADE = 0.1
 _SMALL_MAP_CELLS = 100_000
 # One building or pitch can have a twin, so evidence is whole only if most of the view agrees.
 _AGREEING_SHARE = 0.6
+# And only if some of every half does, or a stadium would vouch for the wrong streets beside it.
+_AGREEING_HALF = 0.2
+_DIRECTIONS = np.stack(
+    [way(np.linspace(0, math.tau, 16, endpoint=False)) for way in (np.cos, np.sin)]
+)
 # Symmetric places match when turned round, so overruling a recorded heading takes more.
 _HEADING_TOLERANCE_DEG = 60.0
 _AGAINST_HEADING = 2.0
@@ -42,7 +47,10 @@ def evidence(blocks: Blocks, expected_shifts: NDArray[np.float64]) -> float:
         for where in (distance_2 <= _AGREES_CELLS**2, distance_2 >= _ELSEWHERE_CELLS**2)
     )
     total = (np.maximum(here - elsewhere, 0) - _CHANCE_PER_BLOCK).sum() / OVERLAP
-    return float(total * min((here > elsewhere).mean() / _AGREEING_SHARE, 1))
+    agrees, along = here > elsewhere, blocks.centres @ _DIRECTIONS
+    halves = along >= np.median(along, axis=0)
+    worst_half = (agrees @ halves.astype(int) / halves.sum(axis=0)).min()
+    return float(total * min(agrees.mean() / _AGREEING_SHARE, worst_half / _AGREEING_HALF, 1))
 
 
 def needed_evidence(
