@@ -156,6 +156,15 @@ def test_copies_get_the_position_and_are_never_truth(frames, rendered, pack, tmp
             geotag(flight, pack.path, output, photos=True)
 
 
+def test_a_name_that_two_photos_have_places_nothing(frames, pack, tmp_path):
+    for name, frame in zip(("100/a.jpg", "101/a.jpg"), frames, strict=False):
+        synthetic.write_photo(tmp_path / name, frame.image, RelativeAltitude=frame.height_agl_m)
+    wanted = [Detection(name, 600, 300) for name in ("a.jpg", "101/a.jpg")]
+    bare, whole = geotag(tmp_path, pack.path, tmp_path, wanted)
+    assert (bare.point, whole.reason) == (None, "")
+    assert "several frames" in bare.reason
+
+
 @needs_shared
 @pytest.mark.parametrize("name", ["DJI_0020.JPG", "DJI_0025.JPG"])
 def test_a_real_photo_keeps_its_pixels_and_tags(tmp_path, name):

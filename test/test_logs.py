@@ -125,6 +125,11 @@ def test_airdata_knows_when_filming_began(tmp_path):
     assert [frame.height_agl_m for frame in flight] == [10, 20]
     with pytest.raises(CrossviewError, match=r"filming began at 2.0, 10.0"):
         open_flight(stills(tmp_path, [0, 25]) / "table.csv", log=log)
+    with pytest.raises(CrossviewError, match="it has no date"):
+        open_flight(stills(tmp_path, [1.8e9, 1.8e9 + 25]), log=log)
+    log.write_text('time(millisecond),height_above_takeoff(feet)\n"22,600",5\n')
+    with pytest.raises(CrossviewError, match=r"line 2: .* must be a whole number"):
+        read_log(log, Config())
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -139,6 +139,20 @@ def test_a_gimbal_that_writes_zeros_has_no_pitch(frames, tmp_path):
     assert Truth.of(flight) is None
 
 
+def test_broken_tags_never_raise(tmp_path):
+    photo, random = tmp_path / "a.jpg", np.random.default_rng(0)
+    synthetic.write_photo(photo, np.zeros((64, 96, 3), np.uint8), 1.8e9, (10, 20))
+    whole = np.fromfile(photo, np.uint8)
+    for _ in range(150):
+        broken = whole.copy()
+        broken[random.integers(38, whole.tobytes().index(b"http") - 4, 8)] = random.integers(
+            0, 256, 8
+        )
+        broken.tofile(photo)
+        (frame,) = open_flight(photo, Config(hfov_deg=70))
+        assert frame.image.size == 64 * 96 * 3
+
+
 def test_a_huge_image_is_refused_from_its_header(tmp_path, pack, refusal):
     def chunk(body):
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))

@@ -12,14 +12,13 @@ from scipy.spatial.transform import Rotation
 
 from crossview_loc.evaluation.track import TrackRow
 from crossview_loc.evaluation.truth import Truth
-from crossview_loc.flights.logs.log import DATED_S
+from crossview_loc.flights.logs.log import is_date
 from crossview_loc.flights.series import LatLon
 from crossview_loc.geo.attitude import enu_from_optical
 from crossview_loc.geo.geodesy import LocalFrame
 from crossview_loc.records import Status
 
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_LAST_DATE_S = 1e11
 
 
 def exports(
@@ -72,7 +71,7 @@ def _gpx(track: Sequence[TrackRow]) -> str:
         segment = SubElement(path, "trkseg")
         for row, (lat_deg, lon_deg) in stretch:
             point = SubElement(segment, "trkpt", lat=f"{lat_deg:.8f}", lon=f"{lon_deg:.8f}")
-            if row.time_s and DATED_S < row.time_s < _LAST_DATE_S:
+            if row.time_s and is_date(row.time_s):
                 SubElement(point, "time").text = datetime.fromtimestamp(row.time_s, UTC).isoformat()
             SubElement(point, "name").text = row.name
             SubElement(point, "desc").text = _summary(row)

@@ -1,6 +1,7 @@
 """What a photo's EXIF and DJI's XMP record."""
 
 import math
+import struct
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,6 +20,8 @@ from crossview_loc.images import opened
 # `geotag` signs the positions that it writes, so that they never pass for a receiver's.
 OWN_METHOD = "crossview_loc"
 _NOT_A_RECEIVER = (OWN_METHOD, "manual", "network", "wlan", "cellid", "fused")
+# Pillow parses tags as they are asked for, and raises whatever their damage leads to.
+BROKEN_TAGS = ArithmeticError, LookupError, SyntaxError, TypeError, ValueError, struct.error
 _CLOCKWISE_TURNS = {6: 1, 3: 2, 8: 3}
 
 
@@ -40,16 +43,18 @@ class Tags:
 
 
 def read_tags(path: Path) -> Tags:
+    orientation, details, gps, xmp = 1, {}, {}, {}
     with opened(path) as image:
-        exif, size_px = image.getexif(), image.size
-        details, gps = exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo)
-        try:
+        size_px = image.size
+        with suppress(*BROKEN_TAGS):
             xmp = _leaves(image.getxmp())
-        except SyntaxError:  # The XML parser's error. The EXIF is still good.
-            xmp = {}
+        with suppress(*BROKEN_TAGS):
+            exif = image.getexif()
+            details, gps = exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo)
+            orientation = exif.get(Base.Orientation, 1)
     # Sensors are wide, so a tall picture was stored turned, and the tag turns it back.
     is_wide = size_px[0] >= size_px[1]
-    turns = _CLOCKWISE_TURNS.get(exif.get(Base.Orientation, 1), 0)
+    turns = _CLOCKWISE_TURNS.get(orientation, 0)
     if not is_wide and turns % 2:
         size_px, turns = size_px[::-1], 0
     is_zoomed = _number(details.get(Base.DigitalZoomRatio)) > 1.01

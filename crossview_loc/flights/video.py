@@ -126,8 +126,8 @@ def _opened(path: Path) -> Iterator[InputContainer]:
     try:
         # An absolute path, or FFmpeg would take a name with a colon for a protocol.
         with av.open(path.resolve().as_posix()) as container:
-            if not container.streams.video:
-                raise CrossviewError(f"{path} holds no picture: give a video")
+            if not (container.streams.video and container.streams.video[0].cctx):
+                raise CrossviewError(f"{path} holds no picture that can be decoded: give a video")
             yield container
     except av.FFmpegError as error:
         raise CrossviewError(

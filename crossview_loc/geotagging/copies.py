@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 
 from PIL.ExifTags import GPS, IFD
+from PIL.Image import Exif
 from PIL.TiffImagePlugin import IFDRational
 
 from crossview_loc.files import atomic_write
-from crossview_loc.flights.tags import OWN_METHOD
+from crossview_loc.flights.tags import BROKEN_TAGS, OWN_METHOD
 from crossview_loc.images import opened
 from crossview_loc.records import Position
 
@@ -21,22 +22,15 @@ _START, _JFIF = b"\xff\xd8", b"\xff\xe0"
 
 
 def write_copy(photo: Path, copy: Path, position: Position) -> bool:
-    """Whether it could, which takes a JPEG."""
+    """Whether it could, which takes a JPEG whose tags are whole."""
     if not (data := photo.read_bytes()).startswith(_START):
         return False
     with opened(photo) as image:
-        exif, old, xmp = image.getexif(), image.info.get("exif"), image.info.get("xmp", b"")
-        kept = {tag: value for tag, value in exif.get_ifd(IFD.GPSInfo).items() if tag in _KEPT}
-        exif[IFD.GPSInfo] = kept | {
-            GPS.GPSVersionID: bytes([2, 3, 0, 0]),
-            GPS.GPSLatitudeRef: "S" if position.lat_deg < 0 else "N",
-            GPS.GPSLatitude: _sexagesimal(position.lat_deg),
-            GPS.GPSLongitudeRef: "W" if position.lon_deg < 0 else "E",
-            GPS.GPSLongitude: _sexagesimal(position.lon_deg),
-            GPS.GPSHPositioningError: IFDRational(round(100 * position.error_m), 100),
-            GPS.GPSProcessingMethod: b"ASCII\0\0\0" + OWN_METHOD.encode(),
-        }
-        new = _segment(exif.tobytes())
+        old, xmp = image.info.get("exif"), image.info.get("xmp", b"")
+        try:
+            new = _segment(_placed(image.getexif(), position))
+        except BROKEN_TAGS:
+            return False
     data = data.replace(xmp, _XMP_POSITION.sub(lambda found: b" " * len(found[0]), xmp), 1)
     if old and _segment(old) in data:
         data = data.replace(_segment(old), new, 1)
@@ -46,6 +40,20 @@ def write_copy(photo: Path, copy: Path, position: Position) -> bool:
     with atomic_write(copy) as file:
         file.write(data)
     return True
+
+
+def _placed(exif: Exif, position: Position) -> bytes:
+    kept = {tag: value for tag, value in exif.get_ifd(IFD.GPSInfo).items() if tag in _KEPT}
+    exif[IFD.GPSInfo] = kept | {
+        GPS.GPSVersionID: bytes([2, 3, 0, 0]),
+        GPS.GPSLatitudeRef: "S" if position.lat_deg < 0 else "N",
+        GPS.GPSLatitude: _sexagesimal(position.lat_deg),
+        GPS.GPSLongitudeRef: "W" if position.lon_deg < 0 else "E",
+        GPS.GPSLongitude: _sexagesimal(position.lon_deg),
+        GPS.GPSHPositioningError: IFDRational(round(100 * position.error_m), 100),
+        GPS.GPSProcessingMethod: b"ASCII\0\0\0" + OWN_METHOD.encode(),
+    }
+    return exif.tobytes()
 
 
 def _segment(exif: bytes) -> bytes:

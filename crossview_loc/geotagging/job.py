@@ -27,6 +27,7 @@ from crossview_loc.records import BadFrame, Frame
 from crossview_loc.tables import as_text
 
 TABLE, COPIES = "geotags.csv", "photos"
+_AMBIGUOUS = "several frames have that name: give its folder too"
 _OWN_COLUMNS = ("file", "x", "y", "lat", "lon", "error_m", "reason")
 
 
@@ -37,6 +38,28 @@ class Geotag:
     detection: Detection
     point: GroundPoint | None = None
     reason: str = ""
+
+
+class _Names:
+    """A detection may name its frame by a longer path than the flight does, or a shorter one."""
+
+    def __init__(self, detections: Sequence[Detection], is_single: bool) -> None:
+        self.waiting, self._is_single = set(range(len(detections))), is_single
+        self._by_last_part: dict[str, list[tuple[str, int]]] = defaultdict(list)
+        for number, one in enumerate(detections):
+            key = _key(one.file)
+            self._by_last_part[key.rpartition("/")[2]].append((f"/{key}", number))
+
+    def of(self, name: str) -> tuple[set[int], set[int]]:
+        """The detections that name this frame first, and those that have named another too."""
+        path = f"/{_key(name)}"
+        alike = self._by_last_part.get(path.rpartition("/")[2], [])
+        numbers = {n for other, n in alike if other.endswith(path) or path.endswith(other)}
+        if self._is_single:
+            numbers |= {number for _, number in self._by_last_part[""]}
+        first = numbers & self.waiting
+        self.waiting -= first
+        return first, numbers - first
 
 
 def geotag(
@@ -68,27 +91,22 @@ def geotag(
     frames = open_flight(flight, config, log, log_offset_s)
     localizer = Localizer(open_map(map, None, progress, config.method, crs), config)
     tags = [Geotag(one, reason="the flight has no frame of that name") for one in detections]
-    waiting, copied = defaultdict(list), 0
-    for number, one in enumerate(detections):
-        waiting[_key(one.file)].append(number)
-    with tqdm(
-        read_ahead(frames), "Locating", len(frames), unit="frame", disable=not progress
-    ) as bar:
+    names, copied = _Names(detections, is_single=len(frames) == 1), 0
+    ahead = read_ahead(frames)
+    with tqdm(ahead, "Locating", len(frames), unit="frame", disable=not progress) as bar:
         for frame in bar:
-            name = _key(frame.name)
-            numbers = waiting.pop(name, None) or waiting.pop(name.rpartition("/")[2], [])
-            if len(frames) == 1:
-                numbers += waiting.pop("", [])
-            numbers += _by_path(waiting, name)
-            if not (numbers or photos) and config.each_frame:
-                continue
-            position = localizer.locate(frame, must_match=bool(numbers)).position
-            for number in numbers:
-                tags[number] = _tag(localizer, config, frame, detections[number])
-            if photos and position and isinstance(frame, Frame) and frame.path:
-                inside = [part for part in PureWindowsPath(frame.name).parts if part.strip("./\\")]
-                copied += write_copy(frame.path, output.joinpath(COPIES, *inside), position)
-            if not (waiting or photos):
+            numbers, again = names.of(frame.name)
+            for number in again:
+                tags[number] = Geotag(detections[number], reason=_AMBIGUOUS)
+            if numbers or photos or (names.waiting and not config.each_frame):
+                position = localizer.locate(frame, must_match=bool(numbers)).position
+                for number in numbers:
+                    tags[number] = _tag(localizer, config, frame, detections[number])
+                if photos and position and isinstance(frame, Frame) and frame.path:
+                    parts = (one for one in PureWindowsPath(frame.name).parts if one.strip("./\\"))
+                    copied += write_copy(frame.path, output.joinpath(COPIES, *parts), position)
+            # Only in another folder can a later frame have the same name.
+            if not (names.waiting or photos or "/" in _key(frame.name)):
                 break
     if photos and copied < len(frames):
         logging.getLogger(__name__).warning(
@@ -113,11 +131,6 @@ def _check_copies(flight: Path, copies: Path) -> None:
 def _key(name: str) -> str:
     """Tools differ on letter case, slashes, and the zeros before a frame's number."""
     return str(int(name)) if name.isdecimal() else name.replace("\\", "/").casefold()
-
-
-def _by_path(waiting: dict[str, list[int]], name: str) -> list[int]:
-    """Those that name the frame by a longer path."""
-    return [n for key in [*waiting] if key.endswith(f"/{name}") for n in waiting.pop(key)]
 
 
 def _tag(localizer: Localizer, config: Config, frame: Frame | BadFrame, one: Detection) -> Geotag:

@@ -103,7 +103,7 @@ function drawMap() {
     pen.globalAlpha = 1;
   }
   for (let frame = 0; frame < count; frame += Math.ceil(count / MAX_CIRCLES)) {
-    if (data.found[frame]) circle(pen, onScreen(data.found[frame]), data.stated[frame] * view.scale, `${COLOUR[data.statuses[frame]]}70`);
+    if (data.found[frame]) circle(pen, onScreen(data.found[frame]), data.stated[frame] * view.scale, `${COLOUR[data.statuses[frame]]}a0`);
   }
   pen.lineWidth = 1.5;
   line(pen, data.truth.map((place) => onScreen(place)), COLOUR.truth);
@@ -172,12 +172,13 @@ function choose(frame) {
 
 function fit() {
   const box = data.backdrop;
-  const points = box ? [[box.west, box.north], [box.west + box.width, box.north - box.height]] : places.filter(Boolean);
+  const corners = box ? [[box.west, box.north], [box.west + box.width, box.north - box.height]] : [];
+  const points = data.found.some(Boolean) ? data.found.filter(Boolean) : corners;
   if (!points.length) return;
   const [west, east, south, north] = [[0, -1], [0, 1], [1, -1], [1, 1]].map(
     ([axis, sign]) => sign * largest(points.map((point) => sign * point[axis]), -Infinity));
   const { clientWidth, clientHeight } = element("map");
-  const scale = Math.min(clientWidth / (east - west + 20), clientHeight / (north - south + 20));
+  const scale = Math.min(clientWidth / (east - west + 100), clientHeight / (north - south + 100)) / 1.1;
   Object.assign(view, { east: (west + east) / 2, north: (south + north) / 2, scale });
 }
 

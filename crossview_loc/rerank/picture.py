@@ -15,8 +15,8 @@ def draw_match(pack: MapPack, frame: Frame, pose: Pose, caption: str = "") -> Im
     level = pack.level_for(frame.camera, pose)
     view = ground_view(frame.image, frame.camera, pose, level.grid, 1, pack.terrain)
     height_px, width_px = view.seen.shape
-    ground, _ = pack.picture(level, *view.corner_px, width_px, height_px)
-    picture = np.hstack([view.image * view.seen[..., None], ground])
+    ground, valid = pack.picture(level, *view.corner_px, width_px, height_px)
+    picture = np.hstack([view.image * view.seen[..., None], ground * valid[..., None]])
     if not caption:
         return picture
     picture = np.pad(picture, ((24, 0), (0, 0), (0, 0)))

@@ -1,5 +1,6 @@
 """A DJI flight record, as AirData exports it."""
 
+import logging
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,19 +19,32 @@ def read(path: Path, config: Config) -> Log:
     log, was_filming = Log.empty(path), False
     # Its height above the ground is looked up from GNSS, so it would leak the truth.
     height = "altitude_above_sealevel" if config.height_datum == "sea" else "height_above_takeoff"
-    times_s, utcs_s = [], []
+    times_s, utcs_s, faults = [], [], []
     for row in read_table(path, [CLOCK]):
-        with suppress(CrossviewError):  # A bad row leaves a gap.
+        try:
             if (time_ms := row.number(CLOCK)) is None:
                 continue
-            times_s.append(time_s := time_ms / 1e3)
-            _add(log, row, time_s, height)
-            if is_filming := bool(row.number("isvideo")):
-                start_s = log.recordings.pop()[0] if was_filming else time_s
-                log.recordings.append((start_s, time_s))
-            was_filming = is_filming
+            if not row.text(CLOCK).isdecimal():
+                raise CrossviewError(
+                    f"{row.where}: {CLOCK} must be a whole number, in digits alone"
+                )
+            _add(log, row, time_s := time_ms / 1e3, height)
+            is_filming = bool(row.number("isvideo"))
+        except CrossviewError as fault:
+            faults.append(fault)
+            continue
+        times_s.append(time_s)
+        if is_filming:
+            start_s = log.recordings.pop()[0] if was_filming else time_s
+            log.recordings.append((start_s, time_s))
+        was_filming = is_filming
+        with suppress(CrossviewError):  # Only dated frames need it, and they then say so.
             if (date_s := row.time_s("datetime(utc)")) is not None:
                 utcs_s.append(date_s - time_s)
+    if len(faults) > len(times_s):
+        raise faults[0]
+    if faults:
+        logging.getLogger(__name__).warning("Skipped %d rows: %s", len(faults), faults[0])
     # The dates are cut to whole seconds.
     log.start_s, log.utc_s = min(times_s, default=0), max(utcs_s, default=None)
     return log

@@ -40,11 +40,13 @@ def _add(made: Recording, record: dict[str, Any], time_s: float) -> None:
         case "ATT" if made.is_due(time_s):
             angles_rad = [math.radians(record[axis]) for axis in ("Yaw", "Pitch", "Roll")]
             made.add(time_s, telemetry.body(angles_rad))
-        case "MNT" if record["I"] == 0:
+        case "MNT" if record.get("I") == 0:
             is_from_north = math.isfinite(record["YawE"])
             angles_deg = [record[a] for a in ("YawE" if is_from_north else "YawB", "Pitch", "Roll")]
-            turn = Rotation.from_euler("ZYX", angles_deg, degrees=True).as_quat(scalar_first=True)
-            made.add(time_s, telemetry.gimbal(turn.flat, is_from_north))
+            if math.isfinite(sum(angles_deg)):
+                turn = Rotation.from_euler("ZYX", angles_deg, degrees=True)
+                w_first = turn.as_quat(scalar_first=True).flat
+                made.add(time_s, telemetry.gimbal(w_first, is_from_north))
         case "POS":
             made.add(time_s, telemetry.height(record["RelHomeAlt"], record["Alt"], time_s))
         case "RFND" if (record.get("Orient"), record.get("Stat")) == (FACING_DOWN, _RANGE_IS_GOOD):

@@ -10,8 +10,6 @@ from crossview_loc.flights.series import Gnss, Series
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.records import Frame
 
-# A later time than this, in 1973, is a date.
-DATED_S = 1e8
 _SAME_LENGTH_S = 3.0
 
 type Span = tuple[float, float]
@@ -72,14 +70,14 @@ class Log:
         if flight_s is None:
             raise CrossviewError(f"the frames have no times, so {self.path} cannot be matched")
         (first_s, last_s), (from_s, to_s) = flight_s, self.span_s or (0, 0)
-        if first_s > DATED_S and self.utc_s is not None:
+        if is_date(first_s) and self.utc_s is not None and is_date(from_s + self.utc_s):
             offset_s = offset_s or 0.0
             lead_s = offset_s - self.utc_s
             hours = round((from_s + self.utc_s - first_s) / 1800) / 2
             spans = f"it starts at {_date(from_s + self.utc_s)}, and they at {_date(first_s)}"
             cure = f"if that is the camera's time zone, give --log-offset {hours * 3600:.0f}"
         else:
-            offset_s = self._found_offset_s(last_s - first_s) if offset_s is None else offset_s
+            offset_s = self._found_offset_s(first_s, last_s) if offset_s is None else offset_s
             lead_s = self.start_s + offset_s - first_s
             spans = f"it lasts {to_s - self.start_s:.1f} s, and they {last_s - first_s:.1f} s"
             cure = "give --log-offset the second of the log at which the first frame was taken"
@@ -90,19 +88,25 @@ class Log:
         self.gnss.lead_s = lead_s
         self.gnss.source += f", at an offset of {offset_s:g} s"
 
-    def _found_offset_s(self, seconds: float) -> float:
+    def _found_offset_s(self, first_s: float, last_s: float) -> float:
         if self.is_on_video_clock:
             return 0.0
         starts_s = [start_s - self.start_s for start_s, _ in self.recordings]
         lengths_s = (end_s - start_s for start_s, end_s in self.recordings)
-        fits = [abs(length_s - seconds) < _SAME_LENGTH_S for length_s in lengths_s]
+        fits = [abs(length_s - (last_s - first_s)) < _SAME_LENGTH_S for length_s in lengths_s]
         if sum(fits) == 1:
             return starts_s[fits.index(True)]
         filmed = ", ".join(f"{start_s:.1f}" for start_s in starts_s)
+        undated = ", since it has no date in ISO 8601 or from GNSS" if is_date(first_s) else ""
         raise CrossviewError(
-            f"the frames and {self.path} share no clock: give --log-offset the second of the log "
-            f"at which the first frame was taken{filmed and f' (filming began at {filmed})'}"
+            f"the frames and {self.path} share no clock{undated}: give --log-offset the second of "
+            f"the log at which the first frame was taken{filmed and f' (filming began at {filmed})'}"
         )
+
+
+def is_date(time_s: float) -> bool:
+    """No clock that counts from a start gets to 1973."""
+    return 1e8 < time_s < 1e11
 
 
 def _date(time_s: float) -> str:

@@ -13,8 +13,8 @@ from crossview_loc.config import Config
 from crossview_loc.flights.logs.autopilot import Recording, recording
 from crossview_loc.flights.logs.log import Log
 
-# By preference. All are receivers' own fixes, before the estimator.
-_RECEIVERS = ["sensor_gps", "sensor_gnss", "vehicle_gps_position"]
+# Both are receivers' fixes, before the estimator. The first is logged more often.
+_RECEIVERS = ["vehicle_gps_position", "sensor_gps"]
 _TOPICS = [
     "vehicle_attitude",
     "gimbal_device_attitude_status",
