@@ -4,11 +4,11 @@
 
 cut       its own map, less the ground that it shows
           Every fourth frame is also tried `blank`, with no heading and no height
-mirrored  the frame mirrored, on its own map
+mirrored  the frame mirrored, on its own map, which does contain it if the ground is symmetric
 others    the other sites' maps, three maps of Californian towns, and the distractor
 
 A pair that is refused before any search is not counted. Then each site is left out: the gate
-is set 10% above the other sites' worst false match, and judged on that site.
+is set 10% above the other sites' worst false match, mirrored ones aside, and judged on that site.
 """
 
 import argparse
@@ -76,19 +76,22 @@ def run(job):
 
 
 def report(results):
-    false = [result for result in results if result[0] != "own"]
+    false = [result for result in results if result[0] not in ("own", "mirrored")]
     by_trial = defaultdict(list)
     for trial, _, ratio in false:
         by_trial[trial].append(ratio)
-    for trial, ratios in [*by_trial.items(), ("all", [ratio for *_, ratio in false])]:
+        by_trial["all but mirrored"].append(ratio)
+    if mirrored := [ratio for trial, _, ratio in results if trial == "mirrored"]:
+        by_trial["mirrored"] = mirrored
+    for trial, ratios in by_trial.items():
         wrong = sum(ratio >= 1 for ratio in ratios)
         bound = beta.ppf(0.95, wrong + 1, len(ratios) - wrong)
         print(f"{trial}: {wrong} false fixes in {len(ratios)}, under {bound:.2%} at 95%;", end=" ")
         print(f"the worst has {max(ratios):.2f} of the evidence needed")
-    for name in FLIGHTS:
+    for name in FLIGHTS if false else ():
         bar = 1.1 * max(ratio for _, other, ratio in false if site(other) != site(name))
-        passed = Counter(t == "own" for t, own, ratio in results if own == name and ratio >= bar)
-        print(f"{name} left out: gate x {bar:.2f}, {passed[True]} fixes, {passed[False]} false")
+        passed = Counter(trial for trial, own, ratio in results if own == name and ratio >= bar)
+        print(f"{name} left out: gate x {bar:.2f}; these pass: {dict(passed)}")
 
 
 def main():

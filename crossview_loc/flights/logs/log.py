@@ -97,10 +97,11 @@ class Log:
         if sum(fits) == 1:
             return starts_s[fits.index(True)]
         filmed = ", ".join(f"{start_s:.1f}" for start_s in starts_s)
+        hint = f" (filming began at {filmed})" if filmed else ""
         undated = ", since it has no date in ISO 8601 or from GNSS" if is_date(first_s) else ""
         raise CrossviewError(
             f"the frames and {self.path} share no clock{undated}: give --log-offset the second of "
-            f"the log at which the first frame was taken{filmed and f' (filming began at {filmed})'}"
+            f"the log at which the first frame was taken{hint}"
         )
 
 
