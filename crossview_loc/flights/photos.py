@@ -1,5 +1,6 @@
 """A card or folder of photos, or one photo, described by their own tags."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,7 +17,7 @@ SUFFIXES, TIFFS = {".jpg", ".jpeg", ".png", ".webp"}, {".tif", ".tiff"}
 
 
 class Photos:
-    """In the order that they were taken or, unless all are dated, in that of their names."""
+    """In the order that they were taken. Any with no date come last, by name."""
 
     def __init__(self, path: Path) -> None:
         self.folder = path if path.is_dir() else path.parent
@@ -31,9 +32,8 @@ class Photos:
                 self.tags[name] = fault
         self.good = {name: tags for name, tags in self.tags.items() if isinstance(tags, Tags)}
         self.times_s = {name: t.time_s for name, t in self.good.items() if t.time_s is not None}
-        if len(self.times_s) == len(self.good):
-            order = sorted(self.tags, key=lambda name: self.times_s.get(name, 0))
-            self.tags = {name: self.tags[name] for name in order}
+        order = sorted(self.tags, key=lambda name: self.times_s.get(name, math.inf))
+        self.tags = {name: self.tags[name] for name in order}
 
     def gnss(self) -> Gnss:
         places = {name: tags.gnss_deg for name, tags in self.good.items() if tags.gnss_deg}
