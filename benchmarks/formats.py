@@ -4,7 +4,7 @@
 
 video   ariel_120m as H.264 with its subtitles, and --pitch -45
 photos  fengyuan as tagged JPEGs
-maps    every fourth fengyuan frame, on its map in each form
+maps    fengyuan, on its map in each form
 stream  the time and memory that reading takes, for rendered 1080p of two lengths
 report  the size of a report of 100,000 frames, and the time that Chromium takes to open it
 """
@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import synthetic
-from flights import ALONE, SHARED
+from flights import SHARED
 from map_forms import FORMS
 from trials import chosen
 from video import held_mb
@@ -89,10 +89,10 @@ def photos(work):
 def maps(work):
     def places(source, crs=""):
         pack = build_pack(source, work / "map.cvmap", (100, 150), crs=crs)
-        frames = islice(open_flight(FENGYUAN), 0, None, 4)
-        fixes = (estimate.position for estimate in map(Localizer(pack, ALONE).locate, frames))
+        fixes = (estimate.position for estimate in map(Localizer(pack).locate, frames))
         return [fix and (fix.lat_deg, fix.lon_deg) for fix in fixes]
 
+    frames = list(open_flight(FENGYUAN))
     reference = places(FENGYUAN / "map.tif")
     for name, form in FORMS.items():
         (work / name).mkdir()

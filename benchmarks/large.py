@@ -13,6 +13,7 @@ their descriptors negated so that they match nothing. WORK keeps them, in 10 GB.
 import json
 import time
 import zipfile
+from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice, product
 from pathlib import Path
 
@@ -151,7 +152,8 @@ def memory(work):
 
 def main():
     work, trials = chosen(__doc__, fixes, memory)
-    prepare(work)
+    with ProcessPoolExecutor(1) as pool:  # Or making the maps would count in the memory.
+        pool.submit(prepare, work).result()
     for trial in trials:
         trial(work)
 

@@ -60,7 +60,6 @@ def add_commands(add: options.AddCommand) -> None:
 def _train(arguments: Namespace) -> None:
     if not sys.stderr.isatty():
         # With no terminal for a bar, as in a batch job, progress is a line at each save.
-        logging.basicConfig(format="%(message)s")
         logging.getLogger("crossview_loc").setLevel(logging.INFO)
     outcome = crossview_loc.train(
         arguments.source,

@@ -1,6 +1,7 @@
 """Arguments in, one library call, a summary out."""
 
 import argparse
+import logging
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -29,6 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flying.add_commands(commands.add_parser)
     learning.add_commands(commands.add_parser)
     arguments = parser.parse_args(argv)
+    logging.basicConfig(format="%(message)s")
     try:
         arguments.run(arguments)
     except (CrossviewError, OSError) as error:
