@@ -182,7 +182,7 @@ def test_a_stopped_build_keeps_the_earlier_pack_and_goes_on(
 @pytest.mark.parametrize(
     ("profile", "cause"),
     [
-        ({"crs": None}, "no georeference"),
+        ({"crs": None}, "names no CRS"),
         ({"transform": Affine.identity()}, "no georeference"),
         ({"transform": from_origin(5e5, 5e6, 30, 30)}, "too coarse"),
         ({"transform": from_origin(5e5, 5e6, 3000, 3000)}, "500 km"),

@@ -81,7 +81,7 @@ class Bag:
                 except AnyReaderError:
                     message = None
                 if message and hasattr(message, "K"):  # ROS 1's CameraInfo has capitals.
-                    message = SimpleNamespace({k.lower(): v for k, v in vars(message).items()})
+                    message = SimpleNamespace(**{k.lower(): v for k, v in vars(message).items()})
                 yield self.topics[_absolute(connection.topic)], time_ns * 1e-9, message
 
     def gnss(self, name: str = "") -> Gnss:

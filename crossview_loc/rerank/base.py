@@ -191,7 +191,7 @@ class Reranker(ABC):
         known_deg = frame.attitude.heading_deg
         change_deg = 0 if known_deg is None else solved.heading_deg - known_deg
         has_height = math.isfinite(frame.height_agl_m) or frame.altitude_m is not None
-        needed = gate.needed_evidence(
+        needed = gate.lopsidedness(blocks, shifts) * gate.needed_evidence(
             self._pack.manifest.area_m2, grid.pixel_m, change_deg, has_height
         )
         return Registration(fix, grid.pixel_m, needed), float(

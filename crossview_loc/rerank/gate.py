@@ -19,7 +19,7 @@ _NEEDED_PER_DECADE = 0.1
 _SMALL_MAP_CELLS = 100_000
 # One building or pitch can have a twin, so evidence is whole only if most of the view agrees.
 _AGREEING_SHARE = 0.6
-# And only if some of every half does, or a stadium would vouch for the wrong streets beside it.
+# Some of every half must agree too, or a stadium would vouch for the wrong streets beside it.
 _AGREEING_HALF = 0.2
 _DIRECTIONS = np.stack(
     [way(np.linspace(0, math.tau, 16, endpoint=False)) for way in (np.cos, np.sin)]
@@ -40,17 +40,27 @@ def evidence(blocks: Blocks, expected_shifts: NDArray[np.float64]) -> float:
     A block counts by its lead over its best shift elsewhere. So a straight road, which fits all
     along its length, counts for nothing; and nor does ground beyond the map's edge.
     """
+    leads = _leads(blocks, expected_shifts)
+    total = (np.maximum(leads, 0) - _CHANCE_PER_BLOCK).sum() / OVERLAP
+    return float(total * min((leads > 0).mean() / _AGREEING_SHARE, 1))
+
+
+def lopsidedness(blocks: Blocks, expected_shifts: NDArray[np.float64]) -> float:
+    """How many times more evidence it takes, because one half of the view hardly agrees."""
+    along = blocks.centres @ _DIRECTIONS
+    halves = (along >= np.median(along, axis=0)).astype(int)
+    worst = ((_leads(blocks, expected_shifts) > 0) @ halves / halves.sum(axis=0)).min()
+    return _AGREEING_HALF / float(np.clip(worst, _AGREEING_HALF / 3, _AGREEING_HALF))
+
+
+def _leads(blocks: Blocks, expected_shifts: NDArray[np.float64]) -> NDArray[np.float32]:
     across, down = (axis[:, None, None] for axis in expected_shifts.T)
     distance_2 = (_SHIFTS - across) ** 2 + (_SHIFTS[:, None] - down) ** 2
     here, elsewhere = (
         blocks.scores.max(axis=(1, 2), where=where, initial=0)
         for where in (distance_2 <= _AGREES_CELLS**2, distance_2 >= _ELSEWHERE_CELLS**2)
     )
-    total = (np.maximum(here - elsewhere, 0) - _CHANCE_PER_BLOCK).sum() / OVERLAP
-    agrees, along = here > elsewhere, blocks.centres @ _DIRECTIONS
-    halves = along >= np.median(along, axis=0)
-    worst_half = (agrees @ halves.astype(int) / halves.sum(axis=0)).min()
-    return float(total * min(agrees.mean() / _AGREEING_SHARE, worst_half / _AGREEING_HALF, 1))
+    return here - elsewhere
 
 
 def needed_evidence(

@@ -178,6 +178,7 @@ def test_older_px4_releases_have_their_fields():
 def test_the_link_gives_the_telemetry_and_the_watchdog_its_gnss(system, pack, flight, video):
     frame, pose, (lat_deg, lon_deg) = video[0], flight.poses[0], flight.truth()[0]
     angles_rad = np.radians([pose.roll_deg, pose.pitch_deg + 90, pose.heading_deg])
+    random = np.random.default_rng(0)
 
     def show(east_deg):
         vehicle.poll()
@@ -186,8 +187,10 @@ def test_the_link_gives_the_telemetry_and_the_watchdog_its_gnss(system, pack, fl
         vehicle.mav.global_position_int_send(0, 1, 1, 0, round(pose.height_agl_m * 1e3), 9, 9, 9, 0)
         place = round(lat_deg * 1e7), round((lon_deg + east_deg) * 1e7)
         vehicle.mav.gps_raw_int_send(0, 3, *place, *[0] * 6)
-        records = list(JAZZY.flight([replace(frame, time_s=time.time() - EPOCH_S)]))[:2]
-        return system.ask(records)
+        # Without a sensor's noise, it would pass for a frozen picture.
+        image = frame.image ^ random.integers(0, 2, frame.image.shape, np.uint8)
+        shown = replace(frame, image=image, time_s=time.time() - EPOCH_S)
+        return system.ask(list(JAZZY.flight([shown]))[:2])
 
     def until(text, east_deg):
         deadline_s = time.monotonic() + 90

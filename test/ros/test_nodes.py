@@ -110,7 +110,8 @@ def test_a_replayed_bag_gives_the_folders_fixes(
     system.start([*STAGES, "replay"], {"map": pack.path, "bag": bag, "rate": 0.0})
     system.wait(lambda: system.heard["fix"])
     topics = system.node.get_topic_names_and_types()
-    assert [name for name, types in topics if "NavSatFix" in types[0]] == ["/crossview/fix"]
+    positions = {name for name, types in topics if "NavSatFix" in types[0]}
+    assert positions == {"/crossview/fix", "/crossview/geotag"}
     assert system.finish("replay") == (0, "")
     assert_same_fixes(read_track(tmp_path / "crossview_run"), folder_track)
     assert evaluate(tmp_path / "crossview_run", bag).errors.worst_m < 4
