@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 type LatLon = tuple[float, float]
 
+MIN_SATELLITES = 4
 # Two samples at most this far apart are interpolated. A lone one must be nearly simultaneous.
 _MAX_GAP_S = 2.0
 _LONE_TOLERANCE_S = 0.1
@@ -24,8 +25,8 @@ class Series:
     def add(self, time_s: float, *values: float) -> None:
         bisect.insort(self.samples, (time_s, values), key=_time_s)
 
-    def at(self, time_s: float | None) -> tuple[float, ...] | None:
-        if time_s is None or not self.samples:
+    def at(self, time_s: float) -> tuple[float, ...] | None:
+        if not self.samples:
             return None
         index = bisect.bisect(self.samples, time_s, key=_time_s)
         around = self.samples[max(index - 1, 0) : index + 1]

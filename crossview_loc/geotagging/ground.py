@@ -10,7 +10,7 @@ from crossview_loc.errors import NoFixError
 from crossview_loc.geo.attitude import enu_from_optical
 from crossview_loc.geo.camera import Camera
 from crossview_loc.geo.geodesy import SIGMAS_95, radius_95_m
-from crossview_loc.geo.pose import Pose, project
+from crossview_loc.geo.pose import Pose, ground_seen
 from crossview_loc.geo.pose_fit import RELIEF_SHARE
 from crossview_loc.maps.pack import MapPack
 from crossview_loc.navigation.report import Moment
@@ -46,9 +46,8 @@ def ground_point(
         raise NoFixError("the pixel is too near the horizon")
 
     def seen_m(state: NDArray[np.float64]) -> NDArray[np.float64]:
-        nudged = Pose(*state.tolist())
-        flat_m = project(np.linalg.inv(nudged.image_from_ground(_RAYS)), ray)
-        return (pack.terrain.draped_m(nudged, flat_m) if pack.terrain else flat_m)[0]
+        flat_m = ground_seen(state, _RAYS, ray)
+        return (pack.terrain.draped_m(Pose(*state.tolist()), flat_m) if pack.terrain else flat_m)[0]
 
     point_m = seen_m(pose.state)
     jacobian = np.array([seen_m(pose.state + _NUDGE * axis) - point_m for axis in np.eye(8)[:6]])

@@ -110,15 +110,13 @@ def open_imagery(
         scratch = Path(folder)
         if tiles:
             write_mbtiles(tiles, joined := scratch / "tiles.mbtiles")
-            rasters, files = [_raster(name, joined, "", area, scratch)], list(tiles.values())
+            rasters = [_raster(name, joined, "", area, scratch)]
+        elif path.is_dir():
+            rasters = _members(path, crs, area, scratch)
         else:
-            is_many = path.is_dir()
-            rasters = (
-                _members(path, crs, area, scratch)
-                if is_many
-                else [_raster(name, path, crs, area, scratch)]
-            )
-            files = [file for one in rasters for file in one.files if scratch not in file.parents]
+            rasters = [_raster(name, path, crs, area, scratch)]
+        own = [file for one in rasters for file in one.files if scratch not in file.parents]
+        files = list(tiles.values()) or own
         imagery = Imagery(name, rasters, files, area)
         # An MBTiles credit is often a link, whose address may hold a key.
         imagery.credit = re.sub(r"<[^>]*>", "", imagery.credit) or is_address(source) * name

@@ -80,7 +80,7 @@ def _score_tile(
 
 
 def _scores(image: Image, valid: NDArray[np.bool_]) -> NDArray[np.float32]:
-    """Ground needs corners, which water and fields lack, and changes of colour, as forest does."""
+    """Ground needs corners, which water and fields lack, and varied colour, which forest lacks."""
 
     def in_cells(layer: cv2.typing.MatLike) -> NDArray[np.float32]:
         small = cv2.resize(

@@ -45,14 +45,14 @@ def check_exists(path: Path) -> None:
 
 
 @contextmanager
-def open_raster(path: Path, bounds_deg: Bounds | None = None) -> Iterator["Raster"]:
+def open_raster(path: Path) -> Iterator["Raster"]:
     check_exists(path)
     with (
         tempfile.TemporaryDirectory() as scratch,
         gdal(path),
         rasterio.open(georeferenced(path, "", Path(scratch)).resolve()) as dataset,
     ):
-        yield Raster(str(path), dataset, bounds_deg)
+        yield Raster(str(path), dataset)
 
 
 @contextmanager

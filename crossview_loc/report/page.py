@@ -49,7 +49,6 @@ def report(
     data = {
         "summary": str(metrics),
         "credit": pack.manifest.credit if pack else "",
-        "origin": [frame.origin_lat_deg, frame.origin_lon_deg],
         "names": [row.name for row in track],
         "times": [row.time_s and round(row.time_s, 3) for row in track],
         "statuses": "".join(row.status[0] for row in track),

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from crossview_loc.config import available_cores
 from crossview_loc.errors import CrossviewError, NoFixError
 from crossview_loc.evaluation.ranking import Rules, score_query
-from crossview_loc.files import atomic_write
+from crossview_loc.files import atomic_write, write_text
 from crossview_loc.geo.camera import Image
 from crossview_loc.rerank.matchers import SIDE_PX, Features, Matcher
 from crossview_loc.retrieval.guesses import TOP_K
@@ -69,8 +69,9 @@ class Scorer:
         grey = brightness(tiles) if self.encoder.recipe.brightness else None
         known: dict[Shot, Descriptors] = {}
         scores = [self._score(task, rules, grey, known, output) for task in tasks]
-        with atomic_write(output / "benchmark.json") as file:
-            file.write(json.dumps([asdict(score) for score in scores], indent=1).encode())
+        write_text(
+            output / "benchmark.json", json.dumps([asdict(score) for score in scores], indent=1)
+        )
         return scores
 
     def _score(

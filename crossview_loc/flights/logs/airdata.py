@@ -7,12 +7,12 @@ from pathlib import Path
 from crossview_loc.config import Config
 from crossview_loc.errors import CrossviewError
 from crossview_loc.flights.logs.log import Log
+from crossview_loc.flights.series import MIN_SATELLITES
 from crossview_loc.geo.attitude import Attitude
 from crossview_loc.tables import Row, read_table
 
 CLOCK = "time(millisecond)"
 _UNITS_M = {"(feet)": 0.3048, "(meters)": 1.0}
-_MIN_SATELLITES = 4
 
 
 def read(path: Path, config: Config) -> Log:
@@ -52,7 +52,7 @@ def read(path: Path, config: Config) -> Log:
 
 def _add(log: Log, row: Row, time_s: float, height: str) -> None:
     satellites = row.number("satellites")
-    if satellites is None or satellites >= _MIN_SATELLITES:
+    if satellites is None or satellites >= MIN_SATELLITES:
         log.gnss.add(time_s, row.number("lat"), row.number("lon"))
     for unit, unit_m in _UNITS_M.items():
         if (value := row.number(height + unit)) is not None:

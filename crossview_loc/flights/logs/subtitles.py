@@ -7,6 +7,7 @@ from pathlib import Path
 
 from crossview_loc.config import Config
 from crossview_loc.flights.logs.log import Log
+from crossview_loc.flights.series import MIN_SATELLITES
 from crossview_loc.geo.attitude import Attitude
 
 _NUMBER = r"\s*([-+]?\d+(?:\.\d+)?)"
@@ -17,7 +18,6 @@ _GPS = re.compile(rf"GPS ?\({_NUMBER}\s*,{_NUMBER}\s*,{_NUMBER}(M?)")
 _HEIGHT = re.compile(rf"\bH{_NUMBER}m")
 _ZOOM = re.compile(rf"DZOOM{_NUMBER}")
 _GIMBAL = re.compile(rf"G\.PRY ?\({_NUMBER}[^,]*,{_NUMBER}[^,]*,{_NUMBER}")
-_MIN_SATELLITES = 4
 
 
 def read(path: Path, config: Config) -> Log:
@@ -65,7 +65,7 @@ def _place_deg(text: str, fields: dict[str, float]) -> tuple[float | None, float
     first, second, third = map(float, found.groups()[:3])
     if found[4]:  # The Matrice ends on a height, and puts the latitude first.
         return first, second
-    return (None, None) if 0 <= third < _MIN_SATELLITES else (second, first)
+    return (None, None) if 0 <= third < MIN_SATELLITES else (second, first)
 
 
 def _gimbal(text: str, fields: dict[str, float]) -> Attitude | None:
